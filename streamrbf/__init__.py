@@ -1,0 +1,1 @@
+"""Radial basis function networks that learn from time series as they arrive."""

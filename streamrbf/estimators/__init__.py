@@ -1,0 +1,1 @@
+"""River's interface to the network."""
