@@ -1,0 +1,175 @@
+"""All that a window remembers, and how a row finds its series and its time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from streamrbf.estimators.window_layout import TARGET, Layout, Row, reading
+from streamrbf.estimators.window_series import ClockedSeries, CountedSeries, warn_if_late
+from streamrbf.persistent import State
+from streamrbf.values import instant, is_datetime, is_missing
+
+MAX_SERIES = 1_000_000
+ENCODE_INPUT = "Put preprocessing.OneHotEncoder in front, or drop it with compose.Discard."
+ENCODE_TARGET = "With class labels, use target_lags=0."
+
+
+class History:
+    """The series that a window has seen. This is the general route, for any row."""
+
+    def __init__(
+        self, layout: Layout, by: tuple[Hashable, ...], clock: Hashable | None, max_delay: int
+    ) -> None:
+        self.layout = layout
+        self.by = by
+        self.clock = clock  # as named by the user, or as found in the first row with a datetime
+        self.capacity = max_delay + layout.depth + 1
+        self.time_kind: str | None = None
+        self.series: dict[tuple[Hashable, ...], Any] = {}
+        self.blank: Row = dict.fromkeys(layout.first_targets, math.nan)  # targets not yet known
+        self.warned = False
+        self.steady: CountedSeries | None = None  # the only series, while the short route is open
+
+    def transform(self, x: Row) -> Row:
+        key, clock, inputs = self._split(x)
+        if clock is None:
+            series = self._series(key, clock)
+            past = series.lags(self.layout, inputs, self.blank)
+            series.asked.append(x)
+            self.series[key] = series
+        else:
+            kind, time = self._time(x, clock)
+            series = self._series(key, clock)
+            past = series.lags(self.layout, inputs, self.blank, time)
+            self._keep_clocked(key, series, clock, kind)
+        return self.layout.with_present(past, inputs)
+
+    def learn(self, x: Row, y: Any) -> None:
+        key, clock, inputs = self._split(x)
+        targets = self._targets(y)
+        series = self._series(key, clock)
+        if clock is None:
+            series.push(self.layout, inputs, targets)
+            self.series[key] = series
+            single = not self.by and targets.keys() <= {TARGET}
+            self.steady = series if single and series.keys is not None else None
+        else:
+            kind, time = self._time(x, clock)
+            series.push(self.layout, inputs, targets, time)
+            self._keep_clocked(key, series, clock, kind)
+        self.blank = dict.fromkeys(targets, math.nan)
+        if clock is None:
+            self.watch_for_late_labels(series, x)
+
+    def watch_for_late_labels(self, series: CountedSeries, x: Row) -> None:
+        if self.warned or not self.layout.depth:
+            series.asked.clear()
+        else:
+            series.count_if_late(x)
+            self.warned = warn_if_late(series)
+
+    def mark_break(self, x: Row | None) -> None:
+        for key in list(self.series) if x is None else [self._key(x)]:
+            if self.clock is None:
+                self.series.pop(key, None)
+            elif key in self.series:
+                self.series[key].mark_break()
+        self.steady = None
+
+    def _split(self, x: Row) -> tuple[tuple[Hashable, ...], Hashable | None, Row]:
+        """Return a row's series, the name of its clock and its inputs."""
+        inputs, datetimes = {}, []
+        for name, value in x.items():
+            if name in self.by or (name == self.clock and name is not None):
+                continue
+            if type(value) is float:
+                inputs[name] = value
+            elif is_datetime(value):
+                datetimes.append(name)
+            else:
+                inputs[name] = reading(name, value, ENCODE_INPUT)
+        self.layout.check_inputs(inputs)
+        return self._key(x), choose_clock(self.clock, datetimes), inputs
+
+    def _key(self, x: Row) -> tuple[Hashable, ...]:
+        key = []
+        for name in self.by:
+            value = x.get(name)
+            if is_missing(value):
+                raise ValueError(f"The row has no {name!r}, which by= needs to find its series.")
+            key.append(value.item() if isinstance(value, np.generic) else value)
+        return tuple(key)
+
+    def _time(self, x: Row, clock: Hashable) -> tuple[str, float]:
+        try:
+            kind, time = instant(x.get(clock))
+        except ValueError as error:
+            raise ValueError(f"Every row needs a time in its clock {clock!r}: {error}.") from None
+        if self.time_kind not in (None, kind):
+            raise ValueError(
+                f"The clock {clock!r} was a {self.time_kind} and is now a {kind}. Keep to one."
+            )
+        return kind, time
+
+    def _targets(self, y: Any) -> Row:
+        if not self.layout.has_targets or is_missing(y):
+            return self.blank
+        columns = self.layout.target_columns(y)
+        known = {name: reading(name, value, ENCODE_TARGET) for name, value in columns.items()}
+        if TARGET in known or TARGET in self.blank:
+            return known
+        return self.blank | known
+
+    def _series(self, key: tuple[Hashable, ...], clock: Hashable | None) -> Any:
+        """Return the series, or a new one that the caller keeps once the row is accepted."""
+        if clock == self.clock and key in self.series:
+            return self.series[key]
+        if len(self.series) >= MAX_SERIES:
+            raise ValueError(
+                f"by= has met {MAX_SERIES:,} series, which is the limit. It should name a sensor "
+                "or a recording, not something that is new in each row."
+            )
+        return CountedSeries(self.layout.depth) if clock is None else ClockedSeries(self.capacity)
+
+    def _keep_clocked(
+        self, key: tuple[Hashable, ...], series: ClockedSeries, clock: Hashable, kind: str
+    ) -> None:
+        if self.clock is None:  # rows from before the first datetime have no place in time
+            self.series.clear()
+            self.steady = None
+        self.series[key], self.clock, self.time_kind = series, clock, kind
+
+    def state(self) -> State:
+        return {
+            "clock": self.clock,
+            "time_kind": self.time_kind,
+            "targets": list(self.blank),
+            "warned": self.warned,
+            "series": [(key, series.state()) for key, series in self.series.items()],
+        }
+
+    def restore(self, state: State) -> None:
+        self.clock, self.time_kind = state["clock"], state["time_kind"]
+        self.blank = dict.fromkeys(state["targets"], math.nan)
+        if not all(map(self.layout.is_target, self.blank)):
+            raise ValueError("its targets are misnamed")
+        self.warned = bool(state["warned"])
+        for key, saved in state["series"]:
+            if len(key) != len(self.by):
+                raise ValueError("its series do not match by=")
+            series = self._series(tuple(key), self.clock)
+            series.restore(saved, self.layout)
+            self.series[tuple(key)] = series
+
+
+def choose_clock(named: Hashable | None, datetimes: list[Any]) -> Hashable | None:
+    """Return the named clock, or else the only feature that holds a datetime."""
+    if named is not None or not datetimes:
+        return named
+    if len(datetimes) > 1:
+        raise ValueError(f"{datetimes} all hold datetimes. Say which is the time with clock=.")
+    return datetimes[0]

@@ -1,0 +1,189 @@
+"""The recent rows of one series: counted as they are learned, or ordered by a clock."""
+
+from __future__ import annotations
+
+import warnings
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Hashable
+from typing import Any
+
+from streamrbf.estimators.window_layout import Layout, Row
+from streamrbf.persistent import State
+from streamrbf.values import is_number
+
+_REMEMBERED_CALLS = 2000
+_LATE_ROWS_TO_WARN = 10
+
+
+class CountedSeries:
+    """A series with no clock: only learning moves it on."""
+
+    __slots__ = ("alike", "asked", "hidden", "keys", "late", "past", "plan", "rows", "unanswered")
+
+    def __init__(self, depth: int) -> None:
+        self.rows: deque[Row] = deque(maxlen=depth)
+        self.alike = 0  # how many of the latest rows have the same columns
+        # Once all rows are alike: their input keys, their plan and the next row's lags.
+        self.keys: frozenset[Hashable] | None = None
+        self.plan: tuple[tuple[Hashable, int, Hashable], ...] = ()
+        self.hidden: tuple[Hashable, ...] = ()
+        self.past: Row = {}
+        # Rows transformed since the last one was learned, and earlier ones still not learned.
+        self.asked: deque[Row] = deque(maxlen=_REMEMBERED_CALLS)
+        self.unanswered: deque[int] = deque(maxlen=_REMEMBERED_CALLS)
+        self.late = 0
+
+    def lags(self, layout: Layout, inputs: Row, blank: Row) -> Row:
+        if inputs.keys() == self.keys:
+            return self.past
+        return layout.past(self.rows, 0, len(self.rows), inputs | blank)
+
+    def push(self, layout: Layout, inputs: Row, targets: Row) -> None:
+        row = inputs | targets
+        plan = layout.plan(tuple(row))
+        self.alike = self.alike + 1 if self.rows and row.keys() == self.rows[-1].keys() else 1
+        self.rows.append(row)
+        self.keys = None
+        if self.alike >= layout.depth:
+            self.keys = frozenset(inputs)
+            self.plan, self.hidden = plan
+            self.refresh()
+
+    def refresh(self) -> None:
+        rows = self.rows
+        self.past = {name: rows[offset][column] for name, offset, column in self.plan}
+
+    def count_if_late(self, x: Row) -> None:
+        """Count `x` as late if its prediction came before the previous row was learned."""
+        if any(other is not x for other in self.asked):
+            # Rows are compared as text, because NaN equals nothing and pandas' NA cannot compare.
+            own, *marks = (hash(repr(row)) for row in (x, *self.asked))
+            if marks[-1] == own:
+                marks.pop()  # a pipeline transforms a row once more to learn it
+            if marks and own not in marks and own in self.unanswered:
+                self.unanswered.remove(own)
+                self.late += 1
+            self.unanswered.extend(mark for mark in marks if mark != own)
+        self.asked.clear()
+
+    def state(self) -> State:
+        return {"rows": [{key: float(value) for key, value in row.items()} for row in self.rows]}
+
+    def restore(self, state: State, layout: Layout) -> None:
+        for row in _checked_rows(state["rows"]):
+            targets = {key: row.pop(key) for key in list(row) if layout.is_target(key)}
+            self.push(layout, row, targets)
+
+
+def warn_if_late(series: CountedSeries) -> bool:
+    """Warn, and say so, if the rows of a series keep being learned late."""
+    if series.late < _LATE_ROWS_TO_WARN:
+        return False
+    warnings.warn(
+        "SlidingWindow keeps learning rows after later ones were predicted, so those predictions "
+        "had stale lags. Give it a clock: put a datetime in x, or name a tick with clock=.",
+        stacklevel=4,
+    )
+    return True
+
+
+class ClockedSeries:
+    """A series whose rows are filed by time as they are transformed, so labels may be late."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.times: list[float] = []
+        self.rows: list[Row] = []
+        self.waiting: dict[float, Row] = {}  # the lags given to each time not yet learned
+        self.breaks: list[float] = []  # the last time of each finished recording
+        self.trimmed = False
+
+    def lags(self, layout: Layout, inputs: Row, blank: Row, time: float) -> Row:
+        row = inputs | blank
+        layout.plan(tuple(row))  # refuses bad names before anything is filed
+        if self._restarts_at(time):
+            self.times, self.rows, self.waiting, self.breaks = [], [], {}, []
+            self.trimmed = False
+        index = bisect_left(self.times, time)
+        if time in self.waiting:
+            self.rows[index] = row
+            return self.waiting[time]
+        past = layout.past(self.rows, index, self._available(index, time, layout.depth), row)
+        if index == len(self.times) or self.times[index] != time:
+            self.times.insert(index, time)
+            self.rows.insert(index, row)
+            self.waiting[time] = past
+            self._trim()
+        return past
+
+    def push(self, layout: Layout, inputs: Row, targets: Row, time: float) -> None:
+        self.lags(layout, inputs, targets, time)
+        index = bisect_left(self.times, time)
+        if self.times[index] == time:  # unless it was the oldest, and trimmed at once
+            self.rows[index] = inputs | targets
+            self.waiting.pop(time, None)
+
+    def mark_break(self) -> None:
+        if self.times and not self._at_break():
+            self.breaks.append(self.times[-1])
+
+    def _at_break(self) -> bool:
+        return bool(self.breaks) and self.breaks[-1] == self.times[-1]
+
+    def _restarts_at(self, time: float) -> bool:
+        """After a break, an earlier time that awaits no label starts the clock anew."""
+        return self._at_break() and time <= self.times[-1] and time not in self.waiting
+
+    def _available(self, index: int, time: float, depth: int) -> int:
+        """Count the rows of the same recording before `index`."""
+        if recording := bisect_left(self.breaks, time):
+            return index - bisect_left(self.times, self.breaks[recording - 1]) - 1
+        if self.trimmed and index < depth:
+            raise ValueError(
+                "This row is older than the history that the window keeps. Raise max_delay if "
+                "labels come this late, or call mark_break() before going back in time."
+            )
+        return index
+
+    def _trim(self) -> None:
+        # In blocks, because deleting from the front of a list moves all of it.
+        excess = len(self.times) - self.capacity
+        if excess > self.capacity // 8:
+            for time in self.times[:excess]:
+                self.waiting.pop(time, None)
+            del self.times[:excess], self.rows[:excess]
+            del self.breaks[: bisect_left(self.breaks, self.times[0])]
+            self.trimmed = True
+
+    def state(self) -> State:
+        return {
+            "times": list(self.times),
+            "rows": [dict(row) for row in self.rows],
+            "waiting": {time: dict(past) for time, past in self.waiting.items()},
+            "breaks": list(self.breaks),
+            "trimmed": self.trimmed,
+        }
+
+    def restore(self, state: State, layout: Layout) -> None:
+        self.times, self.breaks = list(state["times"]), list(state["breaks"])
+        self.rows = _checked_rows(state["rows"])
+        waiting = state["waiting"]
+        self.waiting = dict(zip(waiting, _checked_rows(waiting.values()), strict=True))
+        self.trimmed = bool(state["trimmed"])
+        for row in self.rows:
+            layout.plan(tuple(row))
+        if not (
+            len(self.times) == len(self.rows)
+            and all(is_number(time) and time == time for time in self.times)
+            and all(times == sorted(set(times)) for times in (self.times, self.breaks))
+            and set(self.times).issuperset([*self.waiting, *self.breaks])
+        ):
+            raise ValueError("its times do not match its rows")
+
+
+def _checked_rows(rows: Any) -> list[Row]:
+    checked = [dict(row) for row in rows]
+    if not all(is_number(value) for row in checked for value in row.values()):
+        raise ValueError("a row holds something other than numbers")
+    return checked
