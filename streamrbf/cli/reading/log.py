@@ -1,0 +1,168 @@
+"""Put a file's readings in time order, and say what was read."""
+
+import re
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from streamrbf.cli.reading.cells import tidy
+from streamrbf.cli.reading.columns import find_column, find_time, other_readings
+from streamrbf.cli.reading.layout import Table
+from streamrbf.cli.reading.numbers import read_numbers
+from streamrbf.cli.reading.options import InputError, ReadOptions
+from streamrbf.cli.reading.sources import open_table
+from streamrbf.cli.reading.summary import describe, find_step
+from streamrbf.cli.reading.times import read_times
+
+_FOOTER = re.compile(r"(?:grand )?(?:totals?|sum|summe|average|avg|mean|min|max|count):?|```", re.I)
+_FOOTER_ROWS = 8
+# A change of the clocks repeats a few times. More than this share means several series.
+_MOST_CLASHES = 0.25
+
+
+@dataclass(frozen=True)
+class Log:
+    """Readings in time order, one row for each time and key.
+
+    Attributes
+    ----------
+    values
+        Float columns under the file's names, the target first, NaN where there is no reading.
+        With `times`, a row without any reading is left out, and shows as a gap.
+    times
+        A `DatetimeIndex` (in UTC if the file gives offsets), an index of floats if the file
+        counts time in plain numbers or has only a time of day (seconds), or `None`.
+    keys
+        Each row's sensor as text, or `None`.
+    step
+        The usual distance between one sensor's rows, in the kind of `times`.
+    gaps
+        How often a sensor skips a step or more.
+    summary
+        One line for the user: rows, time span, step and gaps.
+    """
+
+    values: pd.DataFrame
+    times: pd.Index | None
+    keys: pd.Categorical | None
+    step: pd.Timedelta | float | None
+    gaps: int
+    summary: str
+
+    @property
+    def target(self) -> pd.Series:
+        return self.values.iloc[:, 0]
+
+    @property
+    def inputs(self) -> pd.DataFrame:
+        return self.values.iloc[:, 1:]
+
+
+def read_log(path: str | PathLike[str], options: ReadOptions) -> Log:
+    """Read CSV, TSV, space-aligned text, Parquet or xlsx, or raise `InputError`."""
+    table = _without_remarks(open_table(Path(path), options))
+    columns, time, key = _choose_columns(table, options)
+    names = table.layout.names
+    labels = [
+        names[at] if names[at] and names.count(names[at]) == 1 else f"column {at + 1}"
+        for at in columns
+    ]
+    values = pd.DataFrame(
+        {label: read_numbers(table, at, options) for label, at in zip(labels, columns, strict=True)}
+    )
+    if values[labels[0]].isna().all():
+        raise InputError(f"Column {labels[0]!r} has no readings. Choose another with --target.")
+
+    keep = values.notna().any(axis=1).to_numpy()
+    if not time:  # Position is the only clock, so an empty row inside the log keeps its place.
+        inside = np.logical_or.accumulate(keep[::-1])[::-1]
+        keep = inside if key is None else keep | (inside & table.cells[key].notna().to_numpy())
+    if not keep.all():
+        table, values = replace(table, cells=table.cells[keep]), values[keep]
+    keys = None if key is None else _read_keys(table, key)
+    times = None
+    notes: list[str] = []
+    if time:
+        times = read_times(table, time, options)
+        values, times, keys, notes = _in_time_order(table, values, times, keys)
+    values = values.reset_index(drop=True)
+    step, gaps = find_step(times, keys)
+    return Log(values, times, keys, step, gaps, describe(values, times, keys, step, gaps, notes))
+
+
+def _without_remarks(table: Table) -> Table:
+    """Drop totals under the table, and comment lines within it."""
+    cells = table.cells
+    remarks = [
+        label
+        for label, row in cells.tail(_FOOTER_ROWS).iterrows()
+        for first in row.dropna().head(1).items()
+        if _FOOTER.fullmatch(str(first[1]).strip()) and (cells[first[0]] == first[1]).sum() == 1
+    ]
+    if cells.shape[1] and not pd.api.types.is_numeric_dtype(cells[0]):
+        unfilled = cells[0][cells.iloc[:, -1].isna()] if cells.shape[1] > 1 else cells[0]
+        remarks += list(unfilled.index[unfilled.astype(str).str.startswith("# ")])
+    return replace(table, cells=cells.drop(index=remarks)) if remarks else table
+
+
+def _choose_columns(table: Table, options: ReadOptions) -> tuple[list[int], list[int], int | None]:
+    """The columns of the readings (target first), of the time and of the key."""
+    names = table.layout.names
+    target = find_column(options.target, names, "--target")
+    inputs = [find_column(name, names, "--inputs") for name in options.inputs or ()]
+    key = None if options.key is None else find_column(options.key, names, "--key")
+    taken = [target, *inputs] + ([] if key is None else [key])
+    time = find_time(table, options, taken)
+    taken += time
+    for at in taken:
+        if taken.count(at) > 1:
+            raise InputError(
+                f"Column {names[at] or at + 1!r} is chosen twice. Give it to only one of "
+                "--target, --inputs, --time and --key."
+            )
+    if options.inputs is None:
+        inputs = other_readings(table, taken)
+    return [target, *inputs], time, key
+
+
+def _read_keys(table: Table, at: int) -> pd.Categorical:
+    positions, distinct = pd.factorize(table.cells[at])
+    if (positions < 0).any():
+        place = table.place(table.cells.index[np.argmax(positions < 0)])
+        raise InputError(f"{place} has a reading but its --key cell is empty. Fill it in.")
+    if pd.api.types.is_float_dtype(distinct):  # Empty cells have made whole numbers floats.
+        distinct = [str(key).removesuffix(".0") for key in distinct]
+    return pd.Categorical([tidy(str(key)) for key in distinct])[positions]
+
+
+def _in_time_order(
+    table: Table, values: pd.DataFrame, times: pd.Index, keys: pd.Categorical | None
+) -> tuple[pd.DataFrame, pd.Index, pd.Categorical | None, list[str]]:
+    """Sort the rows and merge those of one time and key, where the later reading counts."""
+    if times.is_monotonic_increasing and times.is_unique:
+        return values, times.rename(None), keys, []
+    moments = times.asi8 if isinstance(times, pd.DatetimeIndex) else times.to_numpy()
+    sensors = np.zeros(len(times), np.int8) if keys is None else keys.codes
+    moves = np.sign(np.diff(moments))
+    notes = []
+    if (moves < 0).any() and (keys is None or not (moves > 0).any()):
+        notes.append("sorted by time" if (moves > 0).any() else "newest first in the file")
+    order = np.lexsort((sensors, moments))
+    values = values.iloc[order]
+    is_new = np.r_[True, (np.diff(moments[order]) != 0) | (np.diff(sensors[order]) != 0)]
+    if not is_new.all():
+        clashes = ~is_new & (values.iloc[:, 0].diff().abs() > 0).to_numpy()
+        if clashes.mean() > _MOST_CLASHES:
+            row = order[np.argmax(clashes)]
+            raise InputError(
+                f"{table.place(table.cells.index[row])} repeats the time {times[row]} with another "
+                "reading, as many rows do. Name the column that tells the sensors apart with "
+                "--key, a finer time with --time, or give --time none to go by row order."
+            )
+        values = values.groupby(np.cumsum(is_new)).last()
+        notes.append(f"{(~is_new).sum():,} merged for a repeated time")
+    order = order[is_new]
+    return values, times[order].rename(None), None if keys is None else keys[order], notes

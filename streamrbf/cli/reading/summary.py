@@ -1,0 +1,70 @@
+"""Measure a log's step and gaps, and put what was read into one line."""
+
+import numpy as np
+import pandas as pd
+
+# A clock's jitter and the months' lengths stay under this many steps; a skipped row does not.
+_GAP = 1.5
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
+_USUAL_CODES = (-9999, -7999, -6999, -999.9, -999, -200, -99.9, -99, 999, 999.9, 6999, 9999)
+
+
+def find_step(
+    times: pd.Index | None, keys: pd.Categorical | None
+) -> tuple[pd.Timedelta | float | None, int]:
+    """The median distance between one sensor's rows, and the number of gaps."""
+    if times is None:
+        return None, 0
+    series = pd.Series(times)
+    steps = (series if keys is None else series.groupby(keys.codes)).diff().dropna()
+    if steps.empty:
+        return None, 0
+    step = steps.quantile(0.5, interpolation="lower")
+    return step, int((steps > _GAP * step).sum())
+
+
+def describe(
+    values: pd.DataFrame,
+    times: pd.Index | None,
+    keys: pd.Categorical | None,
+    step: pd.Timedelta | float | None,
+    gaps: int,
+    notes: list[str],
+) -> str:
+    target = values.iloc[:, 0]
+    line = f"Read {_count(len(values), 'row')} of {target.name!r}"
+    if keys is not None:
+        line += f" for {_count(len(keys.categories), 'key')}"
+    if times is None:
+        line += " in file order, with no time column"
+    else:
+        line += f" from {times[0]} to {times[-1]}"
+    if step is not None:
+        line += f", step {_duration(step)}, {_count(gaps, 'gap')}"
+    if target.hasnans:
+        notes = [f"{target.count():,} with a reading", *notes]
+    hints = [f"if {code:g} means no reading, give --missing {code:g}" for code in _codes(values)]
+    return "; ".join([line, *notes, *hints]) + "."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number or 'no':{',' if number else ''}} {noun}{'' if number == 1 else 's'}"
+
+
+def _duration(step: pd.Timedelta | float) -> str:
+    if not isinstance(step, pd.Timedelta):
+        return f"{step:g}"
+    seconds = step.total_seconds()
+    unit, size = next(((unit, size) for unit, size in _UNITS if seconds % size == 0), ("s", 1))
+    return f"{seconds / size:g} {unit}"
+
+
+def _codes(values: pd.DataFrame) -> list[float]:
+    """Loggers' usual codes for "no reading", where one lies far from a column's other values."""
+    found = set()
+    for _, column in values.items():
+        for code in {column.min(), column.max()}.intersection(_USUAL_CODES):
+            rest = column[column != code]
+            if np.abs(rest - code).min() > 3 * rest.std():
+                found.add(float(code))
+    return sorted(found)

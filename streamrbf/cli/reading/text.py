@@ -1,0 +1,186 @@
+"""Read delimited or space-aligned text: sniff the head, then let pandas' C reader do the rest."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import chardet
+import pandas as pd
+
+from streamrbf.cli.reading.cells import NO_READING, TIMES, VALUES, Kind, decimal_sign, kind_of
+from streamrbf.cli.reading.columns import find_column
+from streamrbf.cli.reading.layout import HEAD_ROWS, Layout, Table, filled_width, find_layout
+from streamrbf.cli.reading.options import InputError, ReadOptions
+
+HEAD_BYTES = 1 << 20
+_SPACES = " "
+# A log has too few letters to tell all code pages apart: a lone degree sign passes for Thai.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "gb18030"]
+
+
+@dataclass(frozen=True)
+class _TextFile:
+    path: Path
+    encoding: str
+    separator: str
+    skipped_lines: int
+
+    def open(self) -> TextIO:
+        """The file, from its first data line."""
+        stream = self.path.open(encoding=self.encoding, errors="replace")
+        for _ in range(self.skipped_lines):
+            stream.readline()
+        return stream
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Line number and cells of each row that pandas counts. Slow, so only for trouble."""
+        with self.open() as stream:
+            for line, row in _split(stream, self.separator):
+                if len(row) > 1 or filled_width(row):
+                    yield self.skipped_lines + line, row
+
+    def place(self, label: int) -> str:
+        return f"line {next(islice(self.rows(), label, None), ('?',))[0]}"
+
+
+def read_text(path: Path, options: ReadOptions) -> Table:
+    with path.open("rb") as raw:
+        start = raw.read(HEAD_BYTES)
+    encoding = options.encoding or chardet.detect(start, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(f"{path} is not a table. Save it as CSV, xlsx or Parquet.")
+    encoding = "utf-8" if encoding == "ascii" else encoding  # Only the start is known to be ASCII.
+    decoded = list(io.StringIO(start.decode(encoding, "replace"), newline=None))
+    if len(start) == HEAD_BYTES:
+        decoded.pop()  # It may be cut short.
+    lines = decoded[:HEAD_ROWS]
+
+    separator = _find_separator(lines, options.decimal)
+    if separator == _SPACES and len(decoded) > HEAD_ROWS:
+        # A lab column may have its first entry much further down.
+        lines.append(max(decoded[HEAD_ROWS:], key=lambda line: len(line.split())))
+    numbered = list(_split(lines, separator))
+    layout = find_layout([row for _, row in numbered], spaced=separator == _SPACES)
+    file = _TextFile(path, encoding, separator, numbered[len(layout.above)][0] - 1)
+    return Table(layout, _read_cells(file, layout, options), file.place)
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of the line that it starts on."""
+    if separator == _SPACES:
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = 1
+    for row in reader:
+        yield line, row
+        line = reader.line_num + 1
+
+
+def _find_separator(lines: list[str], decimal: str | None) -> str:
+    """The separator that leaves most numbers and dates whole.
+
+    `csv.Sniffer` goes by regular counts, so titles and decimal commas mislead it.
+    """
+    filled = [line for line in lines if line.strip()]
+    words = [line for line in filled if kind_of(line) is not Kind.NUMBER]
+    if 2 * len(words) <= len(filled) and not any(re.search(r"\d \d", line) for line in filled):
+        # Lines like 2,6 are one column, unless the header has two or there is none to ask.
+        has_one_name = words and not any("," in line for line in words)
+        if decimal == "," or has_one_name or not any("," in line for line in filled):
+            return ";"
+
+    scores = {}
+    with_digits = [line for line in filled if re.search(r"\d", line)]
+    last = with_digits[len(with_digits) // 2 :][-40:]
+    for separator in ",;\t|":
+        rows = [row for _, row in _split(last, separator) if len(row) > 1]
+        # Aligned text may have decimal commas and stray tabs too.
+        if separator in ",\t":
+            rows = [row for row in rows if not any(map(_is_run_of_values, row))]
+        if 2 * len(rows) >= len(last):
+            scores[separator] = sum(len(cell) for cell in chain(*rows) if kind_of(cell) in VALUES)
+    return max(scores, key=scores.__getitem__, default=_SPACES)
+
+
+def _is_run_of_values(cell: str) -> bool:
+    words = re.findall(r"[^ \t\n]+", cell)
+    return (
+        len(words) > 1
+        and kind_of(cell) not in TIMES
+        and all(kind_of(word) in VALUES for word in words)
+    )
+
+
+def _read_cells(file: _TextFile, layout: Layout, options: ReadOptions) -> pd.DataFrame:
+    width = len(layout.names)
+    key = None if options.key is None else find_column(options.key, layout.names, "--key")
+    as_text = [at for at, kind in enumerate(layout.kinds) if kind not in (Kind.NUMBER, Kind.EMPTY)]
+    as_text += [] if key is None else [key]
+    # Names and units count as empty, since a logger writes them again when it restarts.
+    empty = {
+        at: [*NO_READING, *(row[at] for row in layout.above if kind_of(row[at]) is Kind.TEXT)]
+        for at in range(width)
+    }
+    with file.open() as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        warnings.simplefilter("error", pd.errors.ParserWarning)
+        try:
+            # The spare column catches rows that are too long, whose cells may have shifted.
+            cells = pd.read_csv(
+                stream,
+                sep=r"\s+" if file.separator == _SPACES else file.separator,
+                names=range(width + 1),
+                index_col=False,
+                skipinitialspace=True,
+                header=None,
+                dtype=dict.fromkeys(as_text, object),
+                na_values=empty | {width: [""]} | ({} if key is None else {key: [""]}),
+                keep_default_na=False,
+                decimal=options.decimal or decimal_sign(chain(*layout.sample)) or ".",
+            )
+        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+            _refuse_long_rows(file, width)
+            raise InputError(
+                f"{file.path} has an unclosed quote or uneven rows after line "
+                f"{file.skipped_lines}. Correct it there ({str(error).strip()})."
+            ) from error
+    if cells.pop(width).notna().any():
+        _refuse_long_rows(file, width)
+    if file.separator == _SPACES and cells[width - 1].isna().any():
+        cells = _realign(file, cells)
+    return cells
+
+
+def _refuse_long_rows(file: _TextFile, width: int) -> None:
+    for line, row in file.rows():
+        if filled_width(row) > width and not row[0].startswith("#"):
+            raise InputError(
+                f"line {line} has {filled_width(row)} cells, but the table has {width} columns: "
+                f"{file.separator.join(row)[:80]!r}. Name every column, and put quotes around "
+                f"any cell that contains {file.separator!r}."
+            )
+
+
+def _realign(file: _TextFile, cells: pd.DataFrame) -> pd.DataFrame:
+    """Between spaces an empty cell leaves no trace, so only position tells which one it is."""
+    width = cells.shape[1]
+    rows = islice(file.rows(), len(cells) - 1)  # A last line may just be unfinished.
+    short = next((n for n, row in rows if len(row) < width and kind_of(row[0]) in VALUES), None)
+    if short is None:
+        return cells
+    with file.open() as stream:
+        aligned = pd.read_fwf(
+            stream, header=None, infer_nrows=len(cells), dtype=object, na_values=NO_READING
+        )
+    if aligned.shape != cells.shape or aligned.count().sum() != cells.count().sum():
+        raise InputError(
+            f"line {short} has fewer than {width} cells, and the spacing does not show which is "
+            "empty. Write NaN in the empty cells, or save the file as CSV."
+        )
+    return aligned

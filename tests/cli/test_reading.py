@@ -1,0 +1,203 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamrbf.cli.reading import InputError, ReadOptions, find_column, read_log
+
+TIMES = pd.date_range("2024-06-09 22:00", periods=4, freq="h")
+LEVELS = [2.6, -2.0, 1234.5, 3.25]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, target="level", **options):
+        path = tmp_path / "log.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_log(path, ReadOptions(target, **options))
+
+    return read
+
+
+def log_text(head="time,level", row="{t:%Y-%m-%d %H:%M},{y}", comma=False, times=TIMES):
+    cells = [str(y).replace(".", "," if comma else ".") for y in LEVELS]
+    return "\n".join([head, *(row.format(t=t, y=y) for t, y in zip(times, cells, strict=True)), ""])
+
+
+CLEAN = log_text()
+SAME_LOG = {
+    "clean": CLEAN,
+    "utf-16": CLEAN.encode("utf-16"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "latin-1": log_text("time,level (m³/h)").encode("latin-1"),
+    "title": log_text('\ufeff"Plot Title: tank 1"\n\n"Date Time, GMT-04:00","Level, °C"'),
+    "details": log_text("Station,Roof\nInterval,60\n\nTime,Level\n,m"),
+    "campbell": log_text('"TOA5","Roof"\n"TIMESTAMP","Level"\n"TS","m"\n"","Avg"'),
+    "semicolons": log_text("Date;Time;Level;;", "{t:%d/%m/%Y;%H.%M.%S};{y};;", comma=True),
+    "quoted commas": log_text(row='{t},"{y}"', comma=True),
+    "tabs": log_text("level\twhen", "{y}\t{t:%d.%m.%Y %H:%M}\t"),
+    "spaces": log_text("Tank levels, by hand\n\n# time level", "  {t}   {y}"),
+    "am and pm": log_text(row="{t:%m/%d/%y %I:%M:%S %p},{y}"),
+    "month names": log_text(row="{t:%d-%b-%y %H:%M},{y}"),
+    "short year first": log_text(row="{t:%y/%m/%d %H:%M},{y}"),
+    "packed": log_text(row="{t:%Y%m%d%H%M},{y}"),
+    "hour 24": CLEAN.replace("2024-06-10 00:00", "2024-06-09 24:00"),
+    "newest first": "\n".join(["time,level", *CLEAN.splitlines()[:0:-1]]),
+    "exported twice": CLEAN + CLEAN,
+    "total": CLEAN + "Total,1238.35\n,\n",
+    "comment": CLEAN.replace("2.6\n", "2.6\n# restarted\n   \n"),
+    "event row": CLEAN.replace("2.6\n", "2.6\n2024-06-09 22:14,\n"),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"').replace("-2.0", "\u22122.0"),
+}
+
+
+@pytest.mark.parametrize("content", SAME_LOG.values(), ids=SAME_LOG)
+def test_every_spelling_gives_the_same_log(read, content):
+    log = read(content)
+    assert log.target.tolist() == LEVELS
+    assert list(log.times) == list(TIMES)
+    assert (log.step, log.gaps) == (pd.Timedelta("1h"), 0)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "xlsx", "xlsx apart"])
+def test_parquet_and_workbooks(tmp_path, kind):
+    path = tmp_path / f"log.{kind.split()[0]}"
+    frame = pd.DataFrame({"Level": LEVELS}, index=TIMES)
+    if kind == "parquet":
+        frame.to_parquet(path)
+    else:
+        if kind == "xlsx apart":
+            frame = frame.set_axis(TIMES.normalize()).assign(Time=TIMES.time)
+        with pd.ExcelWriter(path) as book:
+            pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="About", index=False)
+            frame.to_excel(book, sheet_name="June", startrow=2, startcol=1)
+            frame.assign(Level=7.5).to_excel(book, sheet_name="July")
+        assert set(read_log(path, ReadOptions("level", sheet="july")).target) == {7.5}
+    log = read_log(path, ReadOptions("level"))
+    assert (log.target.tolist(), list(log.times)) == (LEVELS, list(TIMES))
+
+
+def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch):
+    pd.DataFrame({"level": LEVELS}).to_excel(tmp_path / "log.xlsx")
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(InputError, match=r'pip install "\.\[files\]"'):
+        read_log(tmp_path / "log.xlsx", ReadOptions("level"))
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(InputError, match="No such file"):
+        read_log(tmp_path / "absent.csv", ReadOptions("level"))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "position"), [("T", 1), ("tdew (DEGC)", 2), ("dew", 2), ("1", 0), ("air_flow", 3)]
+)
+def test_naming_a_column(wanted, position):
+    names = ["Date Time", "T (degC)", "Tdew (degC)", "AirFlow"]
+    assert find_column(wanted, names, "--target") == position
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "is empty"),
+        ("time,level\n", {}, "no rows of numbers"),
+        (b"PK\x03\x04 cut short", {}, "damaged"),
+        (b"PAR1 cut short", {}, "damaged"),
+        (CLEAN, {"target": "flow"}, "fits no column.*2 'level'"),
+        (CLEAN, {"target": "e"}, "several columns: 1 'time', 2 'level'"),
+        (CLEAN, {"inputs": ["2"]}, "chosen twice"),
+        (CLEAN, {"decimal": ";"}, "--decimal"),
+        (CLEAN, {"encoding": "ansi?"}, "--encoding"),
+        ("a,level\nabout 1,2.5\n3,4.5\n5,6.5\n", {"target": "a"}, "line 2: .about 1."),
+        ("1 2\n3 4\n", {}, "number from 1 to 2"),
+        ("a,level\n1,\n2,\n", {}, "no readings"),
+        (CLEAN.replace("\n", "\n\n").replace("-2.0", "off?"), {}, "line 5: 'off.'.*--missing"),
+        (CLEAN.replace("06-09 23", "06-39 23"), {}, "line 3: '2024-06-39 23:00'.*--time-format"),
+        (CLEAN.replace("3.25", "3,25"), {}, "line 5 has 3 cells"),
+        (log_text(comma=True), {}, "line 2 has 3 cells"),
+        (CLEAN.replace("3.25", '"3.25'), {}, "unclosed quote"),
+        ("a;level\n1;1,234\n2;2,500\n", {}, "line 2: '1,234'.*--decimal"),
+        ("date,level\n05/06/2024,1\n", {}, "line 2: '05/06/2024'.*--day-first"),
+        ("time,level\n45000,1\n45001,2\n", {}, "--time-format excel"),
+        ("date,id,level\n2024-01-01,a,1\n2024-01-01,b,2\n", {}, "line 3 repeats.*--key"),
+        ("id,level\na,1\n,2\n", {"key": "id"}, "line 3.*--key"),
+        ("a b level\n1 2 3\n10 30\n100 2 3\n4 5 6\n", {}, "line 3 has fewer"),
+    ],
+)
+def test_a_mistake_names_its_cause(read, content, options, message):
+    with pytest.raises(InputError, match=message):
+        read(content, **options)
+
+
+def test_options_settle_what_the_file_does_not(read):
+    dates = "date,level\n01/01/2024,1\n01/02/2024,2\n01/03/2024,3\n"
+    with pytest.raises(InputError, match="--month-first"):
+        read(dates)
+    assert read(dates, day_first=True).times[-1] == pd.Timestamp("2024-03-01")
+    assert read(dates, day_first=False).times[-1] == pd.Timestamp("2024-01-03")
+    numbers = "a;level\n1;1,234\n2;2,500\n"
+    assert read(numbers, decimal=",").target.tolist() == [1.234, 2.5]
+    assert read(numbers, decimal=".").target.tolist() == [1234, 2500]
+    counts = "time,level\n45000,1\n45000.5,2\n"
+    assert read(counts, time_format="excel").times[1] == pd.Timestamp("2023-03-15 12:00")
+    assert read(counts, time_format="number").step == 0.5
+    odd = read(log_text(row="{t:%j of %Y at %Hh},{y}"), time_format="%j of %Y at %Hh")
+    assert list(odd.times) == list(TIMES)
+    assert read(SAME_LOG["newest first"], time="none").target.tolist() == LEVELS[::-1]
+    assert read("n,level\n20,1\n10,2\n", time="n").target.tolist() == [2, 1]
+
+
+def test_offsets_and_epochs_give_utc(read):
+    offsets = read("time,level\n2024-10-27T02:30+02:00,1\n2024-10-27T02:30+01:00,2\n")
+    epochs = read("ts,level\n1729989000000,1\n1729992600000,2\n")
+    expected = pd.date_range("2024-10-27 00:30", periods=2, freq="h", tz="UTC")
+    assert list(offsets.times) == list(epochs.times) == list(expected)
+
+
+def test_a_time_of_day_alone_runs_over_midnight(read):
+    assert read(log_text(row="{t:%H:%M},{y}")).times.tolist() == [79200, 82800, 86400, 90000]
+
+
+def test_missing_values_become_gaps(read):
+    text = "date,level\n" + "".join(
+        f"2024-01-0{day},{cell}\n" for day, cell in enumerate([1, 2, "-200.0", 4, "Bad", 6, 7], 1)
+    )
+    assert "give --missing -200" in read(text, missing=["bad"]).summary
+    assert read(text, missing=["-200", "bad"]).summary == (
+        "Read 5 rows of 'level' from 2024-01-01 00:00:00 to 2024-01-07 00:00:00, step 1 d, 2 gaps."
+    )
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_a_sparse_lab_column_keeps_every_row(read, separator):
+    rows = [("n", "lab", "flow")]
+    rows += [(n, 0.5 if n in (450, 470) else "", n % 7 + 0.25) for n in range(500)]
+    log = read(
+        "".join(separator.join(f"{cell:>5}" for cell in row) + "\n" for row in rows),
+        target="lab",
+        inputs=None,
+    )
+    assert log.target.dropna().to_dict() == {450: 0.5, 470: 0.5}
+    assert log.inputs.to_dict("list") == {"flow": list(np.arange(500) % 7 + 0.25)}
+    assert log.times is None
+
+
+def test_one_column_with_decimal_commas(read):
+    assert read(log_text("level", "{y}", comma=True)).target.tolist() == LEVELS
+
+
+def test_many_sensors_in_long_format(read):
+    rows = [f"{key},{t:%d/%m/%Y %H:%M},{n}\n" for key in ("NA", "007") for n, t in enumerate(TIMES)]
+    log = read("sensor,time,level\n" + "".join(rows), key="sensor")
+    assert list(log.keys) == ["007", "NA"] * 4
+    assert list(log.times) == list(TIMES.repeat(2))
+    assert log.target.tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
+    assert (log.step, log.gaps) == (pd.Timedelta("1h"), 0)
+
+
+def test_names_keep_their_signs(read):
+    assert read(SAME_LOG["latin-1"]).target.name == "level (m³/h)"
+    russian = log_text("время,уровень").encode("cp1251")
+    assert read(russian, target="уровень", encoding="cp1251").target.tolist() == LEVELS
