@@ -109,6 +109,7 @@ def test_naming_a_column(wanted, position):
         (CLEAN, {"target": "e"}, "several columns: 1 'time', 2 'level'"),
         (CLEAN, {"inputs": ["2"]}, "chosen twice"),
         (CLEAN, {"decimal": ";"}, "--decimal"),
+        ("date,level\n01/01/10,1\n01/01/11,2\n01/01/12,3\n", {}, "--day-first"),
         (CLEAN, {"encoding": "ansi?"}, "--encoding"),
         ("a,level\nabout 1,2.5\n3,4.5\n5,6.5\n", {"target": "a"}, "line 2: .about 1."),
         ("1 2\n3 4\n", {}, "number from 1 to 2"),

@@ -14,7 +14,7 @@ from streamrbf.cli.reading.options import InputError, ReadOptions
 
 _DAY_FIRST = ["%d/%m/%Y", "%d/%m/%y"]
 _MONTH_FIRST = ["%m/%d/%Y", "%m/%d/%y"]
-_PLAIN = ["%Y/%m/%d", "%Y%m%d"] + [
+_PLAIN = ["%Y/%m/%d", "%Y%m%d", "%m/%Y", "%b/%Y", "%B/%Y"] + [
     f"{order}/{year}" for order in ("%d/%b", "%d/%B", "%b/%d", "%B/%d") for year in ("%Y", "%y")
 ]
 _SHORT_YEAR_FIRST = "%y/%m/%d"
@@ -111,7 +111,7 @@ def _from_text(table: Table, columns: list[int], day_first: bool | None) -> pd.D
     if times is None:
         raise InputError(
             f"{_quote(table, columns, 0)} may have the day or the month first, and the log's "
-            "step does not settle it. Give --day-first or --month-first."
+            "step does not settle it. Give --day-first, --month-first or --time-format."
         )
     return times.tz_localize("UTC") if has_zone else times
 
@@ -166,12 +166,14 @@ def _date_readings(days: np.ndarray, day_first: bool | None) -> list[pd.Datetime
     readings = [pd.to_datetime(text, format=pattern, errors="coerce") for pattern in patterns]
     fewest = min(dates.isna().sum() for dates in readings)
     readings = [dates for dates in readings if dates.isna().sum() == fewest]
-    # 24/06/09 may start with its year. That is rare, so it has to make the days follow closer.
+    # 24/06/09 may start with its year. That is rare, so it counts only if it gives day after day.
     rare = pd.to_datetime(text, format=_SHORT_YEAR_FIRST, errors="coerce")
-    if day_first is None and not rare.hasnans:
-        spans = [dates.max() - dates.min() for dates in readings if not fewest]
-        if all(span > 100 * (rare.max() - rare.min()) for span in spans):
-            readings = [rare]
+    if (
+        day_first is None
+        and not rare.hasnans
+        and 0 < (rare.max() - rare.min()).days < 2 * len(rare)
+    ):
+        readings = [rare] if fewest else [*readings, rare]
     return [dates[positions] for dates in readings]
 
 
