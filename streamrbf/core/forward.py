@@ -1,0 +1,68 @@
+"""Predicting, which changes nothing that is learned."""
+
+from __future__ import annotations
+
+from streamrbf.core.basis import activate
+from streamrbf.core.compiler import inlined, kernel
+from streamrbf.core.linalg import combine, dot
+from streamrbf.core.rls import leverage
+from streamrbf.core.scaling import read_inputs, standardize, unscaled
+from streamrbf.core.state import RLS, Model, Net
+from streamrbf.core.tracker import correction
+
+SHOCK = 4.0  # The linear leverage from which an input is unlike any combination seen.
+SHOCK_SIGMAS = 3.0
+
+
+@inlined
+def n_terms(net: Net) -> int:
+    return net.n_inputs + 1 + net.model.layer.n_units
+
+
+@kernel
+def predict(net: Net) -> bool:
+    """Predict from `net.inputs` into `net.prediction`. Return whether the inputs were ordinary."""
+    now, model, n = net.now, net.model, net.n_inputs
+    ordinary = read_inputs(net)
+    activate(net, model.layer, now.z, now.terms)
+    combine(now.z, net.precision, n, n, now.whitened)
+    now.mahalanobis = max(dot(now.z, now.whitened, n), 0.0)
+    for output in range(net.n_outputs):
+        now.output[output] = dot(model.weights[output], now.terms, n_terms(net))
+        now.blended[output] = now.output[output]
+        if net.rules.tracking:
+            now.blended[output] += correction(net, output)
+    if now.mahalanobis > SHOCK * net.fitted and net.rules.solver == RLS and net.rules.robust:
+        _hedge(net)
+    for output in range(net.n_outputs):
+        net.prediction[output] = unscaled(model.targets, output, now.blended[output])
+    return ordinary
+
+
+@kernel
+def _hedge(net: Net) -> None:
+    """Fall back on a heavily damped linear fit, as far as the data cannot tell the two apart."""
+    now = net.now
+    doubt = SHOCK_SIGMAS**2 * leverage(net, n_terms(net))
+    for output in range(net.n_outputs):
+        cautious = dot(net.cautious[output], now.terms, net.n_inputs + 1)
+        gap = now.blended[output] - cautious
+        trust = gap * gap / (gap * gap + doubt * net.monitor.level[output] + 1e-300)
+        now.blended[output] = cautious + trust * gap
+
+
+@kernel
+def raw_error(net: Net, model: Model) -> float:
+    """Return a model's mean squared error on the sample as it stands, with nothing doubted.
+
+    It is in the live model's scaled units, and overwrites the forward pass.
+    """
+    now, live, squares = net.now, net.model.targets, 0.0
+    standardize(model.inputs, net.inputs, now.z)
+    activate(net, model.layer, now.z, now.terms)
+    for output in range(net.n_outputs):
+        z = dot(model.weights[output], now.terms, net.n_inputs + 1 + model.layer.n_units)
+        error = (net.targets[output] - unscaled(model.targets, output, z)) * live.inverse[output]
+        if error == error:
+            squares += min(abs(error), 1e9) ** 2
+    return squares / net.n_outputs

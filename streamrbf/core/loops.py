@@ -1,0 +1,56 @@
+"""What Python calls: one sample, or a table of them."""
+
+from __future__ import annotations
+
+from streamrbf.core.compiler import entry, inlined, threaded_entry
+from streamrbf.core.forward import predict
+from streamrbf.core.monitor import half_width
+from streamrbf.core.state import Net
+from streamrbf.core.step import learn, set_leverage
+from streamrbf.core.vector import Array
+
+
+@entry
+def predict_sample(net: Net) -> float:
+    """Return the first output. All are in `net.prediction`."""
+    predict(net)
+    return net.prediction[0]
+
+
+@entry
+def learn_sample(net: Net) -> None:
+    learn(net, predict(net))
+
+
+@entry
+def interval_half_width(net: Net, output: int, level: float) -> float:
+    """Call this straight after predicting."""
+    set_leverage(net)
+    return half_width(net, output, level)
+
+
+@inlined
+def _predict_row(net: Net, inputs: Array, row: int, predictions: Array) -> bool:
+    raw = net.inputs
+    for i in range(net.n_inputs):
+        raw[i] = inputs[row, i]
+    ordinary = predict(net)
+    for output in range(net.n_outputs):
+        predictions[row, output] = net.prediction[output]
+    return ordinary
+
+
+@threaded_entry
+def predict_rows(net: Net, inputs: Array, predictions: Array) -> None:
+    for row in range(len(inputs)):
+        _predict_row(net, inputs, row, predictions)
+
+
+@threaded_entry
+def run_rows(net: Net, inputs: Array, targets: Array, weights: Array, predictions: Array) -> None:
+    """Predict each row, then learn it."""
+    for row in range(len(inputs)):
+        net.weight[0] = weights[row]
+        for output in range(net.n_outputs):
+            net.targets[output] = targets[row, output]
+        learn(net, _predict_row(net, inputs, row, predictions))

@@ -1,0 +1,117 @@
+"""What a record's fields mean inside a kernel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    overload,
+    register_model,
+    typeof_impl,
+    unbox,
+)
+
+from numba.np.arrayobj import populate_array
+
+from streamrbf.core.record import Record
+from streamrbf.core.vector import Array
+
+_INDEX = ir.IntType(64)
+_POINTER = ir.DoubleType().as_pointer()
+
+
+class RecordType(types.Type):
+    def __init__(self, kind: type[Record]) -> None:
+        self.kind = kind
+        super().__init__(f"{kind.__module__}.{kind.__qualname__}")
+
+    def field_type(self, name: str) -> types.Type | None:
+        if name == "block":
+            return types.float64[::1]
+        part = self.kind.fields.get(name)
+        if part is None:
+            return None
+        if part.kind is Array:
+            return types.Array(types.float64, len(part.axes), "C")
+        return {float: types.float64, int: types.int64}.get(part.kind) or RecordType(part.kind)
+
+
+register_model(RecordType)(lambda manager, t: models.PrimitiveModel(manager, t, _POINTER))
+typeof_impl.register(Record)(lambda record, _: RecordType(type(record)))
+
+
+@unbox(RecordType)
+def _unbox(kind: RecordType, record: Any, c: Any) -> NativeValue:
+    return NativeValue(c.builder.bitcast(c.pyapi.long_as_voidptr(record), _POINTER))
+
+
+@infer_getattr
+class _FieldTyping(AttributeTemplate):
+    key = RecordType
+
+    def generic_resolve(self, record: RecordType, name: str) -> types.Type | None:
+        return record.field_type(name)
+
+
+def _slot(builder: Any, record: Any, slot: int, kind: ir.Type = _INDEX) -> Any:
+    return builder.bitcast(builder.gep(record, [_INDEX(slot)]), kind.as_pointer())
+
+
+def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    strides = [_INDEX(8)]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    view = context.make_array(kind)(context, builder)
+    populate_array(view, data, shape, strides, itemsize=_INDEX(8), meminfo=None)
+    return view._getvalue()
+
+
+@lower_getattr_generic(RecordType)
+def _get(context: Any, builder: Any, record_type: RecordType, record: Any, name: str) -> Any:
+    kind = record_type.field_type(name)
+    if name == "block":
+        return _view(context, builder, kind, record, [builder.load(_slot(builder, record, 0))])
+    part = record_type.kind.fields[name]
+    if part.kind in (float, int):
+        return builder.load(_slot(builder, record, part.slot, context.get_value_type(kind)))
+    slots = range(part.slot, part.slot + 1 + len(part.axes))
+    offset, *shape = (builder.load(_slot(builder, record, slot)) for slot in slots)
+    data = builder.gep(record, [offset])
+    return _view(context, builder, kind, data, shape) if shape else data
+
+
+@lower_setattr_generic(RecordType)
+def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    record_type, given = signature.args
+    kind = record_type.field_type(name)
+    if not isinstance(kind, types.Number):
+        raise TypeError(f"{name} is not a scalar: assign to its elements.")
+    value = context.cast(builder, args[1], given, kind)
+    builder.store(value, _slot(builder, args[0], record_type.kind.fields[name].slot, value.type))
+
+
+def record_at(block: Array, like: Record) -> Any:
+    """Open a block as a record of the same class as `like`. Keep the block alive meanwhile."""
+    return type(like)(block)
+
+
+@intrinsic
+def _open(typing: Any, block: Any, like: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(block)(context, builder, args[0]).data
+
+    return like(block, like), emit
+
+
+@overload(record_at)
+def _record_at(block: Any, like: Any) -> Any:
+    return lambda block, like: _open(block, like)

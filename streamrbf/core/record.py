@@ -1,0 +1,177 @@
+"""Named fields in one flat block of memory, read the same way from Python and from kernels.
+
+A kernel receives a record as one pointer: no unpacking and no reference counts. The block starts
+with a header that holds each scalar, and each array's offset and shape. Offsets are relative, so a
+copy of the block is a copy of the record.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from streamrbf.core.vector import LANES, Array
+
+Sizes = Mapping[str, int]
+
+
+def pad(length: int) -> int:
+    return -(-length // LANES) * LANES
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Return zeros that start on a cache line, where vector loads are fastest."""
+    size = int(np.prod(shape))
+    raw = np.zeros(size + LANES)
+    start = -raw.ctypes.data // 8 % LANES
+    return raw[start : start + size].reshape(shape)
+
+
+@dataclass
+class Field:
+    """One named part of a record. `slot` is its place in the header."""
+
+    kind: Any
+    saved: bool = True
+    axes: tuple[str, ...] = ()
+    most: str | None = None
+    renamed: dict[str, str] = field(default_factory=dict)
+    slot: int = 0
+
+    def __get__(self, record: Record | None, owner: type) -> Any:
+        if record is None:
+            return self
+        if self.kind is float:
+            return record.block.item(self.slot)
+        number = record.header.item(self.slot)
+        if self.kind is int:
+            return number
+        if self.kind is Array:
+            shape = record.header[self.slot + 1 : self.slot + 1 + len(self.axes)]
+            return record.block[number : number + shape.prod()].reshape(shape)
+        return self.kind(record.block[number:])
+
+    def __set__(self, record: Record, value: float) -> None:
+        {float: record.block, int: record.header}[self.kind][self.slot] = value
+
+    def inner(self, sizes: Sizes) -> Sizes:
+        return {**sizes, **{name: sizes[source] for name, source in self.renamed.items()}}
+
+    def shape(self, sizes: Sizes) -> tuple[int, ...]:
+        return tuple(sizes[axis] for axis in self.axes)
+
+    def padded_shape(self, sizes: Sizes) -> tuple[int, ...]:
+        *leading, last = self.shape(sizes)
+        return (*leading, pad(last))
+
+
+def real(*, saved: bool = True) -> Any:
+    return Field(float, saved)
+
+
+def count(*, most: str | None = None, saved: bool = True) -> Any:
+    """Declare a whole number from 0. If it indexes an array, name the size that it cannot pass."""
+    return Field(int, saved, most=most)
+
+
+def array(*axes: str, saved: bool = True) -> Any:
+    """Declare floats, with axes named after sizes. The last axis is padded with zeros."""
+    return Field(Array, saved, axes)
+
+
+def nested(kind: type[Record], *, saved: bool = True, **renamed: str) -> Any:
+    """Declare a record within a record. `columns="inputs"` gives its size `columns` a value."""
+    return Field(kind, saved, renamed=renamed)
+
+
+class Record(int):
+    """A view of a block, declared by its fields. Its value is the address that kernels receive."""
+
+    fields: ClassVar[dict[str, Field]]
+    header_length: ClassVar[int]
+    block: Array
+    header: Array
+
+    def __init_subclass__(cls) -> None:
+        cls.fields = {name: f for name, f in vars(cls).items() if isinstance(f, Field)}
+        slot = 1  # Slot 0 holds the block's length.
+        for part in cls.fields.values():
+            part.slot = slot
+            slot += 1 + len(part.axes)
+        cls.header_length = pad(slot)
+
+    def __new__(cls, block: Array) -> Self:
+        record = super().__new__(cls, block.ctypes.data)
+        record.block = block[: block.view(np.int64)[0]]
+        record.header = record.block.view(np.int64)
+        return record
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A record is an address. Copy its block, or save what export() returns.")
+
+    @classmethod
+    def _extents(cls, sizes: Sizes) -> Iterator[tuple[Field, int]]:
+        for part in cls.fields.values():
+            if part.kind is Array:
+                yield part, int(np.prod(part.padded_shape(sizes), dtype=object))
+            elif part.kind not in (float, int):
+                yield part, part.kind.length(part.inner(sizes))
+
+    @classmethod
+    def length(cls, sizes: Sizes) -> int:
+        """Return how many floats the block takes."""
+        return cls.header_length + sum(extent for _, extent in cls._extents(sizes))
+
+    @classmethod
+    def allocate(cls, sizes: Sizes) -> Self:
+        """Return a record of zeros."""
+        block = aligned_zeros(cls.length(sizes))
+        cls._lay_out(block.view(np.int64), sizes)
+        return cls(block)
+
+    @classmethod
+    def _lay_out(cls, header: Array, sizes: Sizes) -> None:
+        offset = cls.header_length
+        for part, extent in cls._extents(sizes):
+            if part.kind is Array:
+                header[part.slot + 1 : part.slot + 1 + len(part.axes)] = part.padded_shape(sizes)
+            else:
+                part.kind._lay_out(header[offset:], part.inner(sizes))
+            header[part.slot] = offset
+            offset += extent
+        header[0] = offset
+
+    def leaves(self, sizes: Sizes, prefix: str = "") -> Iterator[tuple[str, Field, Sizes, Array]]:
+        """Yield each saved scalar and array: its dotted name, field, sizes and unpadded view."""
+        for name, part in self.fields.items():
+            if not part.saved:
+                continue
+            if part.kind is Array:
+                crop = tuple(map(slice, part.shape(sizes)))
+                yield prefix + name, part, sizes, getattr(self, name)[crop]
+            elif part.kind in (float, int):
+                source = self.block if part.kind is float else self.header
+                yield prefix + name, part, sizes, source[part.slot, ...]
+            else:
+                yield from getattr(self, name).leaves(part.inner(sizes), f"{prefix}{name}.")
+
+    def export(self, sizes: Sizes) -> dict[str, Any]:
+        """Return the saved fields by name, free of the layout."""
+        leaves = self.leaves(sizes)
+        return {name: view.copy() if view.ndim else view.item() for name, _, _, view in leaves}
+
+    def restore(self, sizes: Sizes, saved: Mapping[str, Any]) -> None:
+        """Fill the record from an export. Kernels check no bounds, so this checks them all."""
+        leaves = list(self.leaves(sizes))
+        if odd := {name for name, *_ in leaves} ^ set(saved):
+            raise ValueError(f"The saved state lacks or should not have: {sorted(odd, key=str)}")
+        for name, part, inner, view in leaves:
+            value = np.asarray(saved[name])
+            if value.shape != view.shape or value.dtype != view.dtype:
+                raise ValueError(f"The saved {name} is not {view.dtype} of shape {view.shape}.")
+            if part.kind is int and not 0 <= value <= (inner[part.most] if part.most else 2**62):
+                raise ValueError(f"The saved {name} is out of range: {value}.")
+            view[...] = value

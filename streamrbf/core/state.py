@@ -1,0 +1,197 @@
+"""Everything a network holds, by name.
+
+Sizes: `inputs`, `outputs`, `slots` (units, with room for candidates), `terms` (inputs, the bias and
+the slots, in that order), `rows` of memory, and a few that are 0 when their feature is off.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from streamrbf.core.record import Record, array, count, nested, real
+from streamrbf.core.vector import Array
+
+RLS, LMS = range(2)
+GAUSSIAN, MULTIQUADRIC, INVERSE_MULTIQUADRIC, THIN_PLATE, REFLECTED_SIGMOID = range(5)
+CENTERS_KMEANS, CENTERS_GRADIENT, CENTERS_FIXED = range(3)
+WIDTHS_GRADIENT, WIDTHS_PER_INPUT, WIDTHS_NEIGHBORS, WIDTHS_ISOTROPIC, WIDTHS_FIXED = range(5)
+TREND_NONE, TREND_CONSTANT, TREND_LINEAR = range(3)
+# How a remembered row's values were judged when they arrived.
+UNCHECKED, PLAUSIBLE, CONFIRMED = range(3)
+
+LARGEST = 1e300  # Anything larger is unknown, like NaN, so that differences stay finite.
+ABSENT = -1.7e308  # Stands for a key that a sample lacks.
+
+
+class Rules(Record):
+    """The settings, as codes and numbers."""
+
+    solver: int = count()
+    basis: int = count()
+    centers: int = count()
+    widths: int = count()
+    trend: int = count()
+    max_units: int = count()
+    memory: int = count()
+    growth: int = count()
+    tracking: int = count()
+    robust: int = count()
+    scale: int = count()
+    normalize: int = count()
+    width: float = real()
+    forgetting: float = real()
+    learning_rate: float = real()
+
+
+class Scaling(Record):
+    """Per column: z = (x - mean) * inverse, and which values are believed."""
+
+    mean: Array = array("columns")
+    scale: Array = array("columns")  # 0 for a column that has not varied.
+    inverse: Array = array("columns")
+    low: Array = array("columns")  # Above `high` until the column has had a value.
+    high: Array = array("columns")
+    reach: Array = array("columns")  # A value further than this from [low, high] is doubted.
+    streak: Array = array("columns")  # How many samples in a row were doubted,
+    streak_end: Array = array("columns")  # and the number of the last of them.
+
+
+class Layer(Record):
+    """Radial units. r² = sharpness[k] Σ relevance[i] shape[i, k] (z[i] - centers[i, k])²."""
+
+    n_units: int = count(most="slots")
+    centers: Array = array("inputs", "slots")
+    relevance: Array = array("inputs")
+    sharpness: Array = array("slots")
+    shape: Array = array("shaped_inputs", "slots")
+    mass: Array = array("slots")  # What k-means has averaged into each center.
+    utility: Array = array("slots")  # LMS: the recent rise in squared error without the unit.
+    born: Array = array("slots")
+
+
+class Model(Record):
+    """All that a prediction from raw inputs needs."""
+
+    regime: int = count()
+    error_level: float = real()  # The monitor's level when the model was set aside.
+    inputs: Scaling = nested(Scaling, columns="inputs")
+    targets: Scaling = nested(Scaling, columns="outputs")
+    layer: Layer = nested(Layer)
+    weights: Array = array("outputs", "terms")
+
+
+class Memory(Record):
+    """A ring of raw samples."""
+
+    filled: int = count(most="rows")
+    cursor: int = count(most="rows")
+    inputs: Array = array("rows", "inputs")
+    targets: Array = array("outputs", "rows")
+    weight: Array = array("rows")
+    born: Array = array("rows")
+    regime: Array = array("rows")
+    status: Array = array("rows")
+    spared: Array = array("rows")
+
+
+class Monitor(Record):
+    """Running squared errors of each output, in scaled units."""
+
+    count: int = count()
+    level: Array = array("outputs")  # Of the network alone, over about 100 samples.
+    recent: Array = array("outputs")  # Of the final prediction, over about 20.
+    histogram: Array = array("outputs", "bins")
+    increment: float = real()
+
+
+class Tracker(Record):
+    """A fast linear model of the network's error, and the blend that decides how far to use it."""
+
+    weights: Array = array("outputs", "linear_terms")
+    last_error: Array = array("outputs")
+    moments: Array = array("outputs", "moments")
+
+
+class Change(Record):
+    """The watch for an abrupt change of plant."""
+
+    alarm: float = real()
+    baseline: float = real()
+    onset: int = count()  # The sample at which the running trial began, or 0.
+    regimes: int = count()
+    shelved: int = count(most="one")
+    live_error: float = real()
+    before_error: float = real()
+    shelf_error: float = real()
+    before: Model = nested(Model, inputs="tracked_inputs", outputs="tracked_outputs")
+    shelf: Model = nested(Model, inputs="tracked_inputs", outputs="tracked_outputs")
+
+
+class Pass(Record):
+    """What one sample's forward pass computed."""
+
+    z: Array = array("inputs")
+    unknown: Array = array("inputs")  # 1 where z is a guess.
+    n_unknown: int = count()
+    n_doubted: int = count()
+    whitened: Array = array("inputs")  # precision @ z
+    mahalanobis: float = real()  # z @ precision @ z
+    terms: Array = array("terms_and_block")
+    distance: Array = array("slots")  # r² before the sharpness.
+    slope: Array = array("slots")  # d(activation) / d(r²)
+    pull: Array = array("slots")  # d(output) / d(r²)
+    output: Array = array("outputs")  # Of the network alone, scaled.
+    tracked: Array = array("outputs")
+    blended: Array = array("outputs")
+    error: Array = array("outputs")
+    known: Array = array("outputs")  # 1 where the target is there and believed.
+    leverage: float = real()
+    gain: Array = array("terms")
+    direction: Array = array("terms")
+    work: Array = array("three", "inputs")
+
+
+class Net(Record):
+    """One network."""
+
+    n_inputs: int = count(saved=False)
+    n_outputs: int = count(saved=False)
+    rules: Rules = nested(Rules, saved=False)
+    # The sample, raw. These three are adjacent, so that Python fills them with one call.
+    inputs: Array = array("inputs", saved=False)
+    targets: Array = array("outputs", saved=False)
+    weight: Array = array("one", saved=False)
+    prediction: Array = array("outputs", saved=False)  # Out: in the targets' own units.
+    now: Pass = nested(Pass, saved=False)
+
+    seen: int = count()
+    fitted: int = count()  # Samples that the weights rest on.
+    refit_in: float = real()
+    repeats: int = count()
+    mean_weight: float = real()
+    unit_ridge: float = real()
+    damping: float = real()
+    growth_pause: float = real()
+    grown_at: int = count()
+    previous_inputs: Array = array("inputs")
+    previous_targets: Array = array("outputs")
+    dense: Array = array("inputs")  # 1 once an input has had a value other than 1.
+    model: Model = nested(Model)
+    draft: Layer = nested(Layer)  # RLS: the layer that k-means and growth prepare for a refit.
+    priority: Array = array("slots")  # Of the draft's candidates.
+    precision: Array = array("inputs", "inputs")  # The inverse covariance of z.
+    root: Array = array("rls_terms", "rls_terms")  # S, with weight covariance P = S Sᵀ.
+    cautious: Array = array("outputs", "rls_linear_terms")
+    monitor: Monitor = nested(Monitor)
+    tracker: Tracker = nested(Tracker)
+    change: Change = nested(Change)
+    memory: Memory = nested(Memory)
+
+
+class Samples(NamedTuple):
+    """What a refit learns from, oldest or newest first. The refit overwrites the arrays."""
+
+    inputs: Array  # (n, padded inputs): raw, then scaled. NaN is unknown.
+    targets: Array  # (n, padded outputs), likewise.
+    weight: Array
+    status: Array

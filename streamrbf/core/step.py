@@ -1,0 +1,223 @@
+"""One sample's learning, in order. Every interface comes through here."""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.core.admission import admit_inputs, admit_targets, is_stuck, note_inputs, row_status
+from streamrbf.core.basis import activate, unit_pulls
+from streamrbf.core.centers import move_by_gradient, move_by_kmeans, nearest
+from streamrbf.core.change import judge_trial, watch
+from streamrbf.core.compiler import allocating, inlined, kernel
+from streamrbf.core.forward import n_terms, predict
+from streamrbf.core.growth import (
+    HIGH_ERROR,
+    SHORTEST_PAUSE,
+    credit_units,
+    grow_or_prune,
+    is_apart,
+    propose_unit,
+)
+from streamrbf.core.linalg import combine, copy, dot, fill
+from streamrbf.core.lms import update_lms
+from streamrbf.core.memory import recollect, remember, spare_unusual
+from streamrbf.core.monitor import PLAUSIBLE_SIGMAS, WARM_UP, observe
+from streamrbf.core.refit import refit_rls
+from streamrbf.core.rls import leverage, update_rls
+from streamrbf.core.scaling import guess_variance
+from streamrbf.core.state import (
+    CENTERS_GRADIENT,
+    CENTERS_KMEANS,
+    LARGEST,
+    LMS,
+    PLAUSIBLE,
+    RLS,
+    WIDTHS_ISOTROPIC,
+    WIDTHS_NEIGHBORS,
+    WIDTHS_PER_INPUT,
+    Net,
+    Samples,
+)
+from streamrbf.core.survey import survey
+from streamrbf.core.tracker import track
+from streamrbf.core.vector import blocks
+from streamrbf.core.widths import descend_shapes, descend_widths, widths_from_centers
+
+REFIT_GROWTH = 0.2  # Refit each time the regime's samples have grown by this share,
+LONGEST_GAP = 4000.0  # and at least this often.
+GRADIENT_STRIDE = 4
+
+
+@inlined
+def set_leverage(net: Net) -> None:
+    if net.rules.solver == RLS:
+        net.now.leverage = leverage(net, n_terms(net))
+    else:
+        net.now.leverage = net.now.mahalanobis / (net.fitted + 1.0)
+
+
+@kernel
+def _descend(net: Net, weight: float) -> None:
+    """Take one gradient step on the hidden layer, for the loss Σ e² / level."""
+    now, rules, live = net.now, net.rules, net.model.layer
+    layer = live if rules.solver == LMS else net.draft
+    mixed, descent = now.direction, now.pull
+    fill(mixed, 0.0)
+    for output in range(net.n_outputs):
+        share = weight * now.error[output] / (net.monitor.level[output] * net.n_outputs)
+        for k in blocks(len(mixed)):
+            mixed[k] += share * net.model.weights[output, k]
+    unit_pulls(net, live, now.terms, mixed, descent)
+    # As in normalized LMS: a step may not do more than cancel the error.
+    energy = 0.0
+    for unit in range(live.n_units):
+        energy += (descent[unit] * now.distance[unit]) ** 2
+    for k in blocks(live.n_units):
+        descent[k] *= 1.0 / math.sqrt(1.0 + energy)
+    if rules.widths == WIDTHS_PER_INPUT:
+        descend_shapes(net, layer, live.n_units, descent)
+    if rules.solver == LMS and rules.widths <= WIDTHS_PER_INPUT:
+        descend_widths(net, layer, descent)
+    if rules.centers == CENTERS_GRADIENT:
+        move_by_gradient(net, layer, live.n_units, descent)
+
+
+@inlined
+def _adapt_layer(net: Net, surprise: float, weight: float) -> None:
+    rules, live = net.rules, net.model.layer
+    unit, distance = nearest(net.now.distance, live.n_units)
+    if live.n_units:
+        if net.seen % GRADIENT_STRIDE == 0:
+            if rules.solver == LMS:
+                credit_units(net, GRADIENT_STRIDE)
+            if rules.solver == LMS or rules.centers == CENTERS_GRADIENT or rules.widths == WIDTHS_PER_INPUT:
+                _descend(net, weight)
+        if rules.centers == CENTERS_KMEANS:
+            move_by_kmeans(net, live if rules.solver == LMS else net.draft, unit, surprise)
+    if (surprise > HIGH_ERROR or not rules.growth) and rules.max_units and net.seen > WARM_UP:
+        if rules.solver == RLS:
+            propose_unit(net, surprise)
+        elif net.seen - net.grown_at > SHORTEST_PAUSE + net.growth_pause and is_apart(net, live, distance):
+            grow_or_prune(net)
+
+
+@kernel
+def update(net: Net, ordinary: bool) -> None:
+    """Learn from the sample that `predict` has just passed forward, short of a refit."""
+    now, rules, monitor = net.now, net.rules, net.monitor
+    net.seen += 1
+    status = PLAUSIBLE
+    if ordinary:
+        note_inputs(net)
+    else:
+        status = admit_inputs(net)
+    if not admit_targets(net, status):
+        return
+    stuck = is_stuck(net)
+    set_leverage(net)
+
+    square = surprise = guesses = 0.0
+    for output in range(net.n_outputs):
+        square += now.error[output] ** 2
+        surprise += now.error[output] ** 2 / monitor.level[output]
+        if now.n_unknown:
+            guesses += guess_variance(net, output) / monitor.level[output]
+    square, surprise = square / net.n_outputs, surprise / net.n_outputs
+    # The sample's noise variance over the usual: more for guessed inputs, and enough to make a
+    # wild error plausible.
+    noise = 1.0 + guesses / net.n_outputs if monitor.count >= WARM_UP else 1.0
+    certainty = trust = 1.0 / noise
+    if rules.robust and monitor.count >= WARM_UP and not net.change.onset:
+        wild = surprise * (1.0 / PLAUSIBLE_SIGMAS**2) - now.leverage
+        if wild > noise:
+            trust = 1.0 / wild
+    weight = min(net.weight[0] / net.mean_weight, 1e6) * trust
+
+    if rules.tracking:
+        for output in range(net.n_outputs):
+            if now.known[output]:
+                track(net, output, now.error[output] * (1.0 if trust == 1.0 else math.sqrt(trust)))
+    if stuck:
+        return
+    if rules.solver == RLS:
+        update_rls(net, n_terms(net), max(weight, 1e-100))
+    else:
+        update_lms(net, weight)
+    net.fitted += 1
+    if rules.memory:
+        remember(net, net.weight[0] * certainty, row_status(net, status), ordinary and now.n_unknown == 0)
+    on_trial = net.change.onset != 0
+    if rules.tracking and rules.memory and not on_trial:
+        watch(net, square * certainty)
+    observe(net, certainty)
+    if on_trial:
+        if judge_trial(net, square):
+            net.refit_in = 0.0
+    else:
+        _adapt_layer(net, surprise * trust, min(weight, 1.0))
+        net.refit_in -= 1.0
+
+
+@kernel
+def _replay(net: Net, samples: Samples) -> None:
+    """LMS: start the weights again, and learn the samples once more."""
+    now, model, n = net.now, net.model, net.n_inputs
+    model.layer.n_units = net.fitted = 0
+    for output in range(net.n_outputs):
+        fill(model.weights[output], 0.0)
+    for row in range(len(samples.weight)):
+        copy(samples.inputs[row], now.z)
+        activate(net, model.layer, now.z, now.terms)
+        combine(now.z, net.precision, n, n, now.whitened)
+        now.mahalanobis = dot(now.z, now.whitened, n)
+        for output in range(net.n_outputs):
+            error = samples.targets[row, output] - dot(model.weights[output], now.terms, n + 1)
+            now.error[output] = error if error == error else 0.0
+        update_lms(net, samples.weight[row])
+        net.fitted += 1
+
+
+@allocating
+def refit(net: Net, samples: Samples) -> None:
+    """Take scales, and under RLS the layer and weights too, from raw samples. Set the next date."""
+    rules, n = net.rules, len(samples.weight)
+    upset = survey(net, samples)
+    if rules.solver == RLS:
+        refit_rls(net, samples, not upset and net.monitor.count >= 4 * WARM_UP)
+        age = net.fitted = n if n < rules.memory // 2 else max(net.fitted, n)
+    else:
+        if upset or n < 4 * WARM_UP:
+            _replay(net, samples)
+        if rules.widths == WIDTHS_NEIGHBORS or rules.widths == WIDTHS_ISOTROPIC:
+            widths_from_centers(net, net.model.layer)
+        age = 2 * net.fitted
+    net.refit_in = min(REFIT_GROWTH * age, LONGEST_GAP)
+    if rules.forgetting < 1.0 and rules.solver == RLS:
+        # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
+        net.refit_in = min(net.refit_in, 9.0 / (1.0 - rules.forgetting))
+
+
+@allocating
+def _refit_from_memory(net: Net) -> None:
+    samples = recollect(net)
+    if len(samples.weight):
+        refit(net, samples)
+        spare_unusual(net, samples)
+
+
+@inlined
+def teaches(net: Net) -> bool:
+    """Whether the sample has any weight and any target."""
+    any_target = False
+    for output in range(net.n_outputs):
+        any_target |= abs(net.targets[output]) <= LARGEST
+    return any_target and net.weight[0] > 0.0
+
+
+@allocating
+def learn(net: Net, ordinary: bool) -> None:
+    """Learn from the sample that `predict` has just passed forward, and returned `ordinary` for."""
+    if teaches(net):
+        update(net, ordinary)
+        if net.refit_in <= 0.0 and net.rules.memory and not net.change.onset:
+            _refit_from_memory(net)
