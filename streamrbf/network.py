@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -11,9 +12,9 @@ from streamrbf.core import loops
 from streamrbf.core.monitor import LOWEST_LEVEL
 from streamrbf.core.record import Sizes
 from streamrbf.core.solve import IDLE_RIDGE
-from streamrbf.core.state import LARGEST, Net
+from streamrbf.core.state import LARGEST, RLS, Net
 from streamrbf.core.vector import Array
-from streamrbf.settings import Settings
+from streamrbf.settings import MUTABLE, Settings, check_whole
 
 MAX_INPUTS = 2000
 MAX_OUTPUTS = 1000
@@ -45,8 +46,21 @@ def start(net: Net, settings: Settings, n_inputs: int, n_outputs: int) -> None:
     settings.write(net.rules)
     net.mean_weight, net.unit_ridge, net.damping = 1.0, 1e-2, 1e-2
     net.monitor.level[:n_outputs] = LOWEST_LEVEL
-    for scaling, n in ((net.model.inputs, n_inputs), (net.model.targets, n_outputs)):
-        scaling.low[:n], scaling.high[:n] = LARGEST, -LARGEST
+    for model in (net.model, net.change.before, net.change.shelf):
+        for scaling, n in ((model.inputs, n_inputs), (model.targets, n_outputs)):
+            scaling.low[:n], scaling.high[:n] = LARGEST, -LARGEST
+    net.memory.inputs[:, :n_inputs] = net.memory.targets[:, : settings.rows] = np.nan
+    net.model.layer.shape[:] = net.draft.shape[:] = 1.0
+    np.fill_diagonal(net.precision[:, :n_inputs], 1.0)
+    np.fill_diagonal(net.root[: n_inputs + 1], IDLE_RIDGE**-0.5)
+
+
+def check_restored(net: Net) -> None:
+    """Refuse a saved state that fits its shapes but that learning cannot have produced."""
+    if net.change.onset and not (net.rules.tracking and net.rules.memory):
+        raise ValueError("The saved state is in a trial, which its settings rule out.")
+    if net.rules.solver == RLS and net.draft.n_units < net.model.layer.n_units:
+        raise ValueError("The saved draft has fewer units than the saved layer.")
 
 
 class Network:
@@ -61,6 +75,46 @@ class Network:
     @property
     def sizes(self) -> Sizes:
         return self.settings.sizes(self.n_inputs, self.n_outputs)
+
+    def retune(self, settings: Settings) -> None:
+        for name, value in vars(settings).items():
+            if name not in MUTABLE and value != getattr(self.settings, name):
+                raise AttributeError(f"{name} is fixed once a model exists. Make a new one, or clone.")
+        self.settings = settings
+        settings.write(self.net.rules)
+
+    def state(self) -> dict[str, Any]:
+        shape = {"n_inputs": self.n_inputs, "n_outputs": self.n_outputs}
+        return shape | {"fields": self.net.export(self.sizes)}
+
+    @classmethod
+    def restored(cls, settings: Settings, state: Mapping[str, Any]) -> Self:
+        check_whole("The saved n_inputs", state["n_inputs"], 0, MAX_INPUTS)
+        check_whole("The saved n_outputs", state["n_outputs"], 0, MAX_OUTPUTS)
+        network = cls(settings, state["n_inputs"], state["n_outputs"])
+        network.net.restore(network.sizes, state["fields"])
+        check_restored(network.net)
+        return network
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restored, (self.settings, self.state())
+
+    def widened(self, n_inputs: int, n_outputs: int) -> Network:
+        """Return a network that knows all that this one does, with further inputs and outputs."""
+        wider = Network(self.settings, n_inputs, n_outputs)
+        d, added = self.n_inputs, n_inputs - self.n_inputs
+        leaves = zip(self.net.leaves(self.sizes), wider.net.leaves(wider.sizes), strict=True)
+        for (_, part, _, old), (_, _, _, new) in leaves:
+            # Along an axis of terms, the bias and the units move up to make room.
+            pieces = [
+                [(slice(d), slice(d)), (slice(d, n), slice(d + added, n + added))]
+                if axis.endswith("terms") and n
+                else [(slice(n), slice(n))]
+                for axis, n in zip(part.axes, old.shape, strict=True)
+            ]
+            for piece in itertools.product(*pieces):
+                new[tuple(to for _, to in piece)] = old[tuple(source for source, _ in piece)]
+        return wider
 
     def predict(self, inputs: Array) -> Array:
         inputs = _table(inputs, self.n_inputs)

@@ -12,6 +12,7 @@ from streamrbf.core.record import pad
 from streamrbf.core.state import Rules
 from streamrbf.core.tracker import MOMENTS
 from streamrbf.core.vector import LANES
+from streamrbf.values import is_whole
 
 # Each tuple is in the order of the codes in core/state.py.
 CHOICES = {
@@ -22,13 +23,13 @@ CHOICES = {
     "trend": ("none", "constant", "linear"),
 }
 SWITCHES = ("growth", "tracking", "robust", "scale", "normalize")
+MUTABLE = frozenset({"learning_rate", "forgetting"})  # These may change while learning.
 DEFAULT_MEMORY = {"rls": 2000, "lms": 400}
 LEARNED_WIDTH = {"rls": 1.5, "lms": 0.7}
 
 
 def check_whole(name: str, value: Any, lowest: int, highest: int) -> None:
-    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not (whole and lowest <= value <= highest):
+    if not (is_whole(value) and lowest <= value <= highest):
         raise ValueError(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}.")
 
 
@@ -100,6 +101,8 @@ class Settings:
             "outputs": outputs,
             "rows": self.rows,
             "slots": slots,
+            "max_units": int(self.max_units),
+            "watching": int(watching),
             "linear_terms": inputs + 1,
             "terms": inputs + 1 + pad(int(self.max_units)),  # Units are read in whole blocks.
             "terms_and_block": inputs + 1 + pad(slots) + LANES,

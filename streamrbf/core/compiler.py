@@ -43,11 +43,11 @@ class _LinkOnlyLibrary(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+    def with_callees(self) -> list[Any]:
+        return list(dict.fromkeys([self, *self._linking_libraries]))
 
 
 def _register(function: F, *, allocates: bool, inline: bool) -> F:
@@ -75,7 +75,7 @@ def _register(function: F, *, allocates: bool, inline: bool) -> F:
     @lower_builtin(function, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = compiled(signature.args)
-        context.add_linking_libs([result.library])
+        context.add_linking_libs(result.library.with_callees())
         return context.call_internal(builder, result.fndesc, signature, args)
 
     return function

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from llvmlite import ir
@@ -19,8 +20,6 @@ from numba.extending import (
     typeof_impl,
     unbox,
 )
-
-from numba.np.arrayobj import populate_array
 
 from streamrbf.core.record import Record
 from streamrbf.core.vector import Array
@@ -70,9 +69,15 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) ->
     strides = [_INDEX(8)]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
-    view = context.make_array(kind)(context, builder)
-    populate_array(view, data, shape, strides, itemsize=_INDEX(8), meminfo=None)
-    return view._getvalue()
+    model = context.data_model_manager[kind]
+    view = model.get_value_type()(None)  # No owner: the record outlives the call.
+    size = functools.reduce(builder.mul, shape)
+    for name, value in (("nitems", size), ("itemsize", _INDEX(8)), ("data", data)):
+        view = builder.insert_value(view, value, model.get_field_position(name))
+    for name, values in (("shape", shape), ("strides", strides)):
+        for axis, value in enumerate(values):
+            view = builder.insert_value(view, value, [model.get_field_position(name), axis])
+    return view
 
 
 @lower_getattr_generic(RecordType)

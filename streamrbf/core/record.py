@@ -38,6 +38,7 @@ class Field:
     saved: bool = True
     axes: tuple[str, ...] = ()
     most: str | None = None
+    gaps: bool = False
     renamed: dict[str, str] = field(default_factory=dict)
     slot: int = 0
 
@@ -77,9 +78,12 @@ def count(*, most: str | None = None, saved: bool = True) -> Any:
     return Field(int, saved, most=most)
 
 
-def array(*axes: str, saved: bool = True) -> Any:
-    """Declare floats, with axes named after sizes. The last axis is padded with zeros."""
-    return Field(Array, saved, axes)
+def array(*axes: str, saved: bool = True, gaps: bool = False) -> Any:
+    """Declare floats, with axes named after sizes. The last axis is padded with zeros.
+
+    Saved values are finite, unless `gaps` allows NaN.
+    """
+    return Field(Array, saved, axes, gaps=gaps)
 
 
 def nested(kind: type[Record], *, saved: bool = True, **renamed: str) -> Any:
@@ -174,4 +178,6 @@ class Record(int):
                 raise ValueError(f"The saved {name} is not {view.dtype} of shape {view.shape}.")
             if part.kind is int and not 0 <= value <= (inner[part.most] if part.most else 2**62):
                 raise ValueError(f"The saved {name} is out of range: {value}.")
+            if np.isinf(value).any() or (np.isnan(value).any() and not part.gaps):
+                raise ValueError(f"The saved {name} is not finite.")
             view[...] = value

@@ -126,19 +126,17 @@ def prune(net: Net, layer: Layer, gram: Array, ridge: Array, fit: Fit) -> Array:
     covariance, weights = outer_square(invert_upper(fit.upper, n), n), fit.weights
     dropped, left = zero_row(n + net.n_outputs), layer.n_units
     while left:
-        weakest, lowest, lowest_margin = first, math.inf, math.inf
+        weakest, lowest, lowest_margin = 0, math.inf, math.inf
         for term in range(first, n):
             if not dropped[term]:
                 loss, variance = 0.0, max(covariance[term, term], 1e-200)
                 for output in range(net.n_outputs):
                     loss += weights[output, term] ** 2 / (variance * fit.noise[output])
-                if loss < lowest:
+                if loss < lowest or weakest == 0:
                     # By chance alone, a useless unit would cost its share of a degree of freedom.
                     chance = max(1.0 - ridge[term] * variance, 0.05) * net.n_outputs
                     weakest, lowest, lowest_margin = term, loss, loss / chance
         if left <= net.rules.max_units and lowest_margin > 1.0 + (SIGNIFICANT - 1.0) / math.sqrt(net.n_outputs):
-            break
-        if dropped[weakest]:  # Every loss was NaN.
             break
         dropped[weakest], left = 1.0, left - 1
         pivot = max(covariance[weakest, weakest], 1e-200)

@@ -59,7 +59,7 @@ class Scaling(Record):
 class Layer(Record):
     """Radial units. r² = sharpness[k] Σ relevance[i] shape[i, k] (z[i] - centers[i, k])²."""
 
-    n_units: int = count(most="slots")
+    n_units: int = count(most="max_units")
     centers: Array = array("inputs", "slots")
     relevance: Array = array("inputs")
     sharpness: Array = array("slots")
@@ -85,8 +85,8 @@ class Memory(Record):
 
     filled: int = count(most="rows")
     cursor: int = count(most="rows")
-    inputs: Array = array("rows", "inputs")
-    targets: Array = array("outputs", "rows")
+    inputs: Array = array("rows", "inputs", gaps=True)
+    targets: Array = array("outputs", "rows", gaps=True)
     weight: Array = array("rows")
     born: Array = array("rows")
     regime: Array = array("rows")
@@ -119,7 +119,7 @@ class Change(Record):
     baseline: float = real()
     onset: int = count()  # The sample at which the running trial began, or 0.
     regimes: int = count()
-    shelved: int = count(most="one")
+    shelved: int = count(most="watching")
     live_error: float = real()
     before_error: float = real()
     shelf_error: float = real()
@@ -177,7 +177,8 @@ class Net(Record):
     previous_targets: Array = array("outputs")
     dense: Array = array("inputs")  # 1 once an input has had a value other than 1.
     model: Model = nested(Model)
-    draft: Layer = nested(Layer)  # RLS: the layer that k-means and growth prepare for a refit.
+    # RLS: the layer that k-means and growth prepare for the next refit.
+    draft: Layer = nested(Layer, max_units="slots")
     priority: Array = array("slots")  # Of the draft's candidates.
     precision: Array = array("inputs", "inputs")  # The inverse covariance of z.
     root: Array = array("rls_terms", "rls_terms")  # S, with weight covariance P = S Sᵀ.

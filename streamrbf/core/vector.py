@@ -70,10 +70,15 @@ def _intrinsic(builder: Any, name: str, *args: Any) -> Any:
     return builder.call(function, args)
 
 
+class _Template(AbstractTemplate):
+    # Naming the target puts these before Numba's own overloads, which are slow to rule out.
+    metadata = {"target": "cpu"}  # noqa: RUF012
+
+
 def _define(function: Any, signatures: list[Any], emit: Callable[..., Any]) -> None:
     """Give a function its compiled meaning: emit(builder, *arguments) writes the instructions."""
 
-    class Typing(AbstractTemplate):
+    class Typing(_Template):
         def generic(self, args: Any, kws: Any) -> Any:
             plain = tuple(map(types.unliteral, args))
             return next((s for s in signatures if s.args == plain), None)
@@ -234,28 +239,38 @@ def _next_block(context: Any, builder: Any, signature: Any, args: Any, result: A
     builder.store(builder.add(start, _INDEX(LANES), flags=("nsw",)), counter)
 
 
-def _block_index(array: Any, index: Any) -> types.Type | None:
-    """Return the index's type if it picks a block of a contiguous float array, else None."""
-    if not (isinstance(array, types.Array) and array.layout == "C"):
+def _indexing(array: Any, index: Any) -> tuple[types.Type, types.Type] | None:
+    """Return the types of what an index picks from a contiguous float array, and of the index."""
+    if not isinstance(array, types.Array) or (array.layout, array.dtype) != ("C", types.float64):
         return None
-    if isinstance(index, types.Tuple):
+    index = types.unliteral(index)
+    if isinstance(index, types.BaseTuple):
         index = types.Tuple(tuple(map(types.unliteral, index)))
-    fits = array.dtype == types.float64 and index == {1: _block, 2: _row_block}.get(array.ndim)
-    return index if fits else None
+    # The plain cases mean what they do in Numba. Answering them here compiles much sooner.
+    picks = {
+        (1, _block): _vector,
+        (2, _row_block): _vector,
+        (1, types.intp): types.float64,
+        (2, types.UniTuple(types.intp, 2)): types.float64,
+    }
+    item = picks.get((array.ndim, index))
+    return None if item is None else (item, index)
 
 
 @infer_global(operator.getitem)
-class _ReadTyping(AbstractTemplate):
+class _ReadTyping(_Template):
     def generic(self, args: Any, kws: Any) -> Any:
-        index = _block_index(*args)
-        return None if index is None else _vector(args[0], index)
+        found = _indexing(*args)
+        return found and found[0](args[0], found[1])
 
 
 @infer_global(operator.setitem)
-class _WriteTyping(AbstractTemplate):
+class _WriteTyping(_Template):
     def generic(self, args: Any, kws: Any) -> Any:
-        index = _block_index(*args[:2])
-        return None if index is None else types.none(args[0], index, _vector)
+        found = _indexing(*args[:2])
+        if found and args[0].mutable and args[2] == found[0]:
+            return types.none(args[0], found[1], found[0])
+        return None
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -1,0 +1,125 @@
+"""A network whose inputs have names, and may come in any order or turn up late."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import struct
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from streamrbf.core import loops
+from streamrbf.core.compiler import direct
+from streamrbf.core.record import pad
+from streamrbf.core.state import ABSENT
+from streamrbf.core.vector import Array
+from streamrbf.estimators.frames import number, read_table
+from streamrbf.network import Network
+from streamrbf.settings import Settings
+from streamrbf.values import is_datetime
+
+Row = Mapping[Any, Any]
+
+
+def _order(name: Hashable) -> tuple[int, Any]:
+    """A fixed order for new names, so that the order of keys changes nothing."""
+    return (0, name) if isinstance(name, int) else (1, repr(name))
+
+
+def _getter(names: list[Hashable]) -> Callable[[Row], tuple[Any, ...]]:
+    return operator.itemgetter(*names) if len(names) > 1 else lambda x: tuple(x[n] for n in names)
+
+
+class NamedNetwork:
+    """The quick way in is `pack(buffer, 0, *pick(x))`, for a row of just the known numbers."""
+
+    def __init__(self, network: Network, names: list[Hashable]) -> None:
+        self.attach(network, names)
+
+    def attach(self, network: Network, names: list[Hashable]) -> None:
+        self.network, self.net, self.names = network, network.net, names
+        self.positions = {name: position for position, name in enumerate(names)}
+        self.width, self.pick = len(names), _getter(names)
+        self.clocks: list[Hashable] = []  # The datetime keys of the last row.
+        d, outputs = network.n_inputs, network.n_outputs
+        self.inputs = self.net.inputs[:d]
+        start = (self.net.targets.ctypes.data - self.net) // 8 - pad(d)
+        self.buffer = memoryview(self.net.block[start:]).cast("B")
+        self.pack = struct.Struct(f"{d}d").pack_into
+        gaps = 8 * (pad(d) - d), 8 * (pad(outputs) - outputs)
+        self.pack_sample = struct.Struct(f"{d}d{gaps[0]}x{outputs}d{gaps[1]}xd").pack_into
+
+    @functools.cached_property
+    def predict(self) -> Callable[..., float]:
+        return direct(loops.predict_sample, self.net)
+
+    @functools.cached_property
+    def learn(self) -> Callable[..., None]:
+        return direct(loops.learn_sample, self.net)
+
+    def widen(self, new_names: Iterable[Hashable], n_outputs: int | None = None) -> None:
+        names = [*self.names, *sorted(new_names, key=_order)]
+        n_outputs = n_outputs or self.network.n_outputs
+        if (len(names), n_outputs) != (self.width, self.network.n_outputs):
+            self.attach(self.network.widened(len(names), n_outputs), names)
+
+    def load(self, x: Row, *, grow: bool = False) -> None:
+        """Put any row into the network's inputs. New features are taken on, or else ignored."""
+        if len(x) == self.width + len(self.clocks):
+            try:
+                if all(is_datetime(x[name]) for name in self.clocks):
+                    self.pack(self.buffer, 0, *self.pick(x))
+                    return
+            except (KeyError, struct.error):
+                pass
+        values, clocks = {}, []
+        for name, value in x.items():
+            if type(value) is float:
+                values[name] = value
+            elif is_datetime(value):
+                clocks.append(name)
+            else:
+                values[name] = number(value, f"Feature {name!r}")
+        if grow:
+            self.widen(name for name in values if name not in self.positions)
+        self.clocks = [name for name in clocks if name not in self.positions]
+        self.inputs[:] = ABSENT
+        for name, value in values.items():
+            if name in self.positions:
+                self.inputs[self.positions[name]] = value
+
+    def table(self, X: Any, *, grow: bool = False) -> Array:
+        return self.arrange(*read_table(X), grow=grow)
+
+    def arrange(self, names: list[Hashable], values: Array, *, grow: bool = False) -> Array:
+        """Return a table's columns in the network's order."""
+        unlike = names and self.names and isinstance(names[0], int) != isinstance(self.names[0], int)
+        if unlike and self.positions.keys().isdisjoint(names):
+                raise ValueError(
+                    f"The model knows the features {self.names[:5]}, but the table has {names[:5]}. "
+                    "An array's columns are called 0, 1, 2...: use frames or arrays throughout."
+                )
+        if grow:
+            self.widen(name for name in names if name not in self.positions)
+        if names == self.names:
+            return values
+        table = np.full((len(values), self.width), ABSENT)
+        for column, name in enumerate(names):
+            if name in self.positions:
+                table[:, self.positions[name]] = values[:, column]
+        return table
+
+    def state(self) -> dict[str, Any]:
+        return {"names": list(self.names), "network": self.network.state()}
+
+    @classmethod
+    def restored(cls, settings: Settings, state: Mapping[str, Any]) -> Self:
+        network, names = Network.restored(settings, state["network"]), list(state["names"])
+        if not len(set(names)) == len(names) == network.n_inputs:
+            raise ValueError("The saved feature names do not match the saved network.")
+        return cls(network, names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restored, (self.network.settings, self.state())
