@@ -44,7 +44,7 @@ def start(net: Net, settings: Settings, n_inputs: int, n_outputs: int) -> None:
     """Turn a record of zeros into a network that has seen nothing."""
     net.n_inputs, net.n_outputs = n_inputs, n_outputs
     settings.write(net.rules)
-    net.mean_weight, net.unit_ridge, net.damping = 1.0, 1e-2, 1e-2
+    net.mean_weight, net.unit_ridge, net.damping, net.inertia = 1.0, 1e-2, 1e-2, 0.05
     net.monitor.level[:n_outputs] = LOWEST_LEVEL
     for model in (net.model, net.change.before, net.change.shelf):
         for scaling, n in ((model.inputs, n_inputs), (model.targets, n_outputs)):
@@ -57,7 +57,7 @@ def start(net: Net, settings: Settings, n_inputs: int, n_outputs: int) -> None:
 
 def check_restored(net: Net) -> None:
     """Refuse a saved state that fits its shapes but that learning cannot have produced."""
-    if net.change.onset and not (net.rules.tracking and net.rules.memory):
+    if net.change.onset and not (len(net.change.before.weights)):
         raise ValueError("The saved state is in a trial, which its settings rule out.")
     if net.rules.solver == RLS and net.draft.n_units < net.model.layer.n_units:
         raise ValueError("The saved draft has fewer units than the saved layer.")

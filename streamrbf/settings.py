@@ -25,7 +25,7 @@ CHOICES = {
 SWITCHES = ("growth", "tracking", "robust", "scale", "normalize")
 MUTABLE = frozenset({"learning_rate", "forgetting"})  # These may change while learning.
 DEFAULT_MEMORY = {"rls": 2000, "lms": 400}
-LEARNED_WIDTH = {"rls": 1.5, "lms": 0.7}
+LEARNED_WIDTH = {"rls": 1.25, "lms": 0.6}
 
 
 def check_whole(name: str, value: Any, lowest: int, highest: int) -> None:
@@ -89,7 +89,8 @@ class Settings:
 
     def sizes(self, inputs: int, outputs: int) -> dict[str, int]:
         """Return the length of every axis in core/state.py."""
-        rls, watching = self.solver == "rls", self.tracking and self.rows > 0
+        rls = self.solver == "rls"
+        watching = rls and self.tracking and self.rows > 0
         slots = int(self.max_units) + (CANDIDATES if rls else 0)
         live_terms = inputs + 1 + int(self.max_units)
         return {

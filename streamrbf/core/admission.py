@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.forward import predict, raw_error
+from streamrbf.core.monitor import PLAUSIBLE_SIGMAS, mean_level
 from streamrbf.core.scaling import has_lasted, input_value, is_far, scaled, widen
 from streamrbf.core.state import CONFIRMED, LARGEST, PLAUSIBLE, UNCHECKED, Net
 from streamrbf.core.survey import FEWEST_TO_DOUBT
 from streamrbf.core.vector import Array, blocks, every, maximum, minimum, where
 
 MOST_REPEATS = 8
-CONFIRMING = 0.1  # Believing the inputs must cut the squared error to this share.
+CONFIRMING = 0.25 # Believing the inputs must cut the squared error to this share.
 
 
 @inlined
@@ -82,7 +83,7 @@ def admit_inputs(net: Net) -> int:
     confirmed = False
     if redo:
         guessed = _believed_error(net)
-        confirmed = guessed > 1.0 and raw_error(net, net.model) < CONFIRMING * guessed
+        confirmed = guessed > PLAUSIBLE_SIGMAS**2 * mean_level(net) and raw_error(net, net.model) < CONFIRMING * guessed
     for i in range(net.n_inputs):
         value = input_value(net, i)
         if value != value:

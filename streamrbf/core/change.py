@@ -1,32 +1,29 @@
-"""Abrupt changes of plant.
+"""RLS: abrupt changes of plant.
 
-A run of large errors raises the alarm. The model is copied aside and its weights are set free. If
-after a trial the freed model beats the copy, the change is real: the copy goes on the shelf, and
-its samples leave the fit. If the model already on the shelf does well, its regime has returned.
+A run of large errors raises the alarm, and the model is copied aside. After a trial, the model is
+refitted to all samples, old and new. If that cannot explain the new ones, but a fit to them alone
+can, the change is real: the copy goes on the shelf, and its samples leave the fit. If the model
+already on the shelf does well in the trial, its regime has returned.
 """
 
 from __future__ import annotations
 
-from streamrbf.core.compiler import inlined, kernel
+from streamrbf.core.compiler import allocating, inlined, kernel
 from streamrbf.core.forward import n_terms, raw_error
 from streamrbf.core.linalg import copy, fill
-from streamrbf.core.rls import loosen
-from streamrbf.core.state import RLS, Net
+from streamrbf.core.monitor import mean_level
+from streamrbf.core.refit import judge_rows
+from streamrbf.core.solve import choose_ridges, normal_equations
+from streamrbf.core.state import ON_TRIAL, Model, Net, Samples
 
 LARGE = 9.0  # A squared error, over its level before the run.
 ALARM = 6.0
-SHORTEST_TRIAL = 8
-TRIAL_RATE = 0.15
-CLEAR_WIN = 0.25
 FEWEST_FITTED = 50
-
-
-@inlined
-def _mean_level(net: Net) -> float:
-    level = 0.0
-    for output in range(net.n_outputs):
-        level += net.monitor.level[output]
-    return level / net.n_outputs
+SHORTEST_TRIAL = 8
+TRIAL_SPAN = 16  # The latest samples of a trial, on which it is judged.
+CLEAR_WIN = 0.25
+DECISIVE = 25.0
+JOINT = 0.1
 
 
 @inlined
@@ -34,29 +31,31 @@ def watch(net: Net, square: float) -> None:
     """Take in a mean squared error, before the monitor does."""
     change = net.change
     if change.alarm == 0.0:
-        change.baseline = _mean_level(net)
+        change.baseline = mean_level(net)
+        if square < 0.4 * LARGE * change.baseline:
+            return
     share = min(square / (LARGE * change.baseline + 1e-300), 1.0)
     change.alarm = max(change.alarm + share - 0.4, 0.0)
     if change.alarm > ALARM:
-        _raise_alarm(net, square)
+        _raise_alarm(net)
 
 
 @kernel
-def _raise_alarm(net: Net, square: float) -> None:
+def _raise_alarm(net: Net) -> None:
     change = net.change
     change.alarm = 0.0
     if net.fitted < FEWEST_FITTED:
         return
     change.onset = net.seen
-    change.live_error = change.before_error = change.shelf_error = 0.0
+    change.before_error = change.shelf_error = 0.0
     copy(net.model.block, change.before.block)
     change.before.error_level = change.baseline
-    if net.rules.solver == RLS:
-        # All the past together now counts as much as one sample with errors this large.
-        excess = min(max(square / change.baseline, LARGE), 1e6)
-        loosen(net, n_terms(net), excess * min(net.fitted, net.rules.memory) / n_terms(net))
-    else:
-        net.fitted = 0
+
+
+@inlined
+def _rescaling(net: Net, model: Model) -> float:
+    """Return what turns a squared error in a model's scaled units into the live model's."""
+    return min(model.targets.scale[0] * net.model.targets.inverse[0], 1e100) ** 2
 
 
 @kernel
@@ -71,31 +70,66 @@ def _switch(net: Net, regime: int) -> None:
 
 
 @kernel
-def judge_trial(net: Net, square: float) -> bool:
-    """Score one more sample of the trial. Return whether it is over. Overwrites the pass."""
-    change, length = net.change, net.seen - net.change.onset
-    change.live_error += TRIAL_RATE * (square - change.live_error)
-    change.before_error += TRIAL_RATE * (raw_error(net, change.before) - change.before_error)
+def _reinstate(net: Net, model: Model) -> None:
+    copy(model.block, net.model.block)
+    copy(model.layer.block, net.draft.block)
+    for output in range(net.n_outputs):
+        net.monitor.level[output] = model.error_level
+        fill(net.tracker.weights[output], 0.0)
+
+
+@kernel
+def judge_trial(net: Net) -> bool:
+    """Score one more sample of the trial. Return whether to refit. Overwrites the pass."""
+    change, length, rate = net.change, net.seen - net.change.onset, 2.0 / TRIAL_SPAN
+    change.before_error += rate * (raw_error(net, change.before) - change.before_error)
     if change.shelved:
-        change.shelf_error += TRIAL_RATE * (raw_error(net, change.shelf) - change.shelf_error)
-        ratio = change.shelf.targets.scale[0] * net.model.targets.inverse[0]
-        familiar = change.shelf_error < 4.0 * change.shelf.error_level * ratio * ratio
-        if length >= SHORTEST_TRIAL and familiar and change.shelf_error < CLEAR_WIN * change.before_error:
-            copy(change.shelf.block, net.model.block)
-            copy(net.model.layer.block, net.draft.block)
+        change.shelf_error += rate * (raw_error(net, change.shelf) - change.shelf_error)
+        usual = change.shelf.error_level * _rescaling(net, change.shelf)
+        if length >= SHORTEST_TRIAL and change.shelf_error < min(usual / CLEAR_WIN, CLEAR_WIN * change.before_error):
+            _reinstate(net, change.shelf)
             _switch(net, net.model.regime)
-            fill(net.monitor.level, 0.0)
-            for output in range(net.n_outputs):
-                net.monitor.level[output] = net.model.error_level
-                fill(net.tracker.weights[output], 0.0)
-            net.fitted = net.rules.memory
-            change.onset = 0
+            net.fitted, change.onset = net.rules.memory, 0
             return True
-    if length < 2 * SHORTEST_TRIAL + 2 * n_terms(net):
+    if length < TRIAL_SPAN + 2 * n_terms(net):
         return False
-    if change.live_error < CLEAR_WIN * change.before_error and change.before_error > LARGE * change.before.error_level:
+    change.over = 1
+    return True
+
+
+@allocating
+def _is_irreconcilable(net: Net, samples: Samples) -> bool:
+    """Whether the model just fitted to these samples does far worse on the trial's than need be."""
+    change, n, mass = net.change, 0, 1e-6
+    for row in range(len(samples.weight)):
+        if samples.status[row] == ON_TRIAL:
+            copy(samples.inputs[row], samples.inputs[n])
+            copy(samples.targets[row], samples.targets[n])
+            samples.weight[n] = samples.weight[row]
+            n, mass = n + 1, mass + samples.weight[row]
+    trial = Samples(samples.inputs[:n], samples.targets[:n], samples.weight[:n], samples.status[:n])
+    squares, unit_ridge = judge_rows(net, trial, False), net.unit_ridge
+    _, noise = choose_ridges(net, normal_equations(net, net.model.layer, trial), n_terms(net), mass)
+    net.unit_ridge = unit_ridge
+    joint = alone = 0.0
+    for output in range(net.n_outputs):
+        joint += squares[output] / (mass * net.n_outputs)
+        alone += noise[output] / net.n_outputs
+    unexplained = max(DECISIVE * change.before.error_level, JOINT * change.before_error)
+    return joint > unexplained * _rescaling(net, change.before) and alone < CLEAR_WIN * joint
+
+
+@allocating
+def give_verdict(net: Net, samples: Samples) -> bool:
+    """After the refit to all samples: return whether the plant has changed, to refit again."""
+    change = net.change
+    changed = change.before_error > DECISIVE * change.before.error_level
+    # A new operating region is no change: one model can hold it beside the old ones.
+    if changed and _is_irreconcilable(net, samples):
         change.regimes += 1
         _switch(net, change.regimes)
         net.monitor.count = 0
-    change.onset = 0
-    return True
+    else:
+        changed = False
+    change.onset = change.over = 0
+    return changed

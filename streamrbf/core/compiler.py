@@ -40,6 +40,15 @@ class _LinkOnlyLibrary(JITCodeLibrary):
     takes several times as long as doing so once.
     """
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration:
+                # Loops here are short, and written as vectors: unrolling only makes them slower.
+                function.attributes.add("optsize")
+                if "alwaysinline" not in function.attributes:
+                    function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 

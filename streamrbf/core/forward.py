@@ -5,13 +5,11 @@ from __future__ import annotations
 from streamrbf.core.basis import activate
 from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.linalg import combine, dot
-from streamrbf.core.rls import leverage
+from streamrbf.core.hedge import hedge, is_strange
 from streamrbf.core.scaling import read_inputs, standardize, unscaled
-from streamrbf.core.state import RLS, Model, Net
+from streamrbf.core.state import Model, Net
 from streamrbf.core.tracker import correction
 
-SHOCK = 4.0  # The linear leverage from which an input is unlike any combination seen.
-SHOCK_SIGMAS = 3.0
 
 
 @inlined
@@ -32,23 +30,11 @@ def predict(net: Net) -> bool:
         now.blended[output] = now.output[output]
         if net.rules.tracking:
             now.blended[output] += correction(net, output)
-    if now.mahalanobis > SHOCK * net.fitted and net.rules.solver == RLS and net.rules.robust:
-        _hedge(net)
+    if is_strange(net):
+        hedge(net, n_terms(net))
     for output in range(net.n_outputs):
         net.prediction[output] = unscaled(model.targets, output, now.blended[output])
     return ordinary
-
-
-@kernel
-def _hedge(net: Net) -> None:
-    """Fall back on a heavily damped linear fit, as far as the data cannot tell the two apart."""
-    now = net.now
-    doubt = SHOCK_SIGMAS**2 * leverage(net, n_terms(net))
-    for output in range(net.n_outputs):
-        cautious = dot(net.cautious[output], now.terms, net.n_inputs + 1)
-        gap = now.blended[output] - cautious
-        trust = gap * gap / (gap * gap + doubt * net.monitor.level[output] + 1e-300)
-        now.blended[output] = cautious + trust * gap
 
 
 @kernel

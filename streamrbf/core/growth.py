@@ -8,6 +8,7 @@ from streamrbf.core.basis import measure
 from streamrbf.core.centers import nearest
 from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.state import (
+    LMS,
     WIDTHS_ISOTROPIC,
     WIDTHS_NEIGHBORS,
     WIDTHS_PER_INPUT,
@@ -18,13 +19,14 @@ from streamrbf.core.vector import blocks
 from streamrbf.core.widths import widths_from_centers
 
 CANDIDATES = 12  # RLS: new units that compete at each refit.
-NEAR = 0.05  # A squared distance, in variances averaged over the inputs.
-HIGH_ERROR = 2.0  # A squared error, over its running level.
+NEAR = 0.01  # A squared distance, in variances averaged over the inputs.
+LMS_NEAR = 0.2  # LMS cannot tell overlapping units apart.
+HIGH_ERROR = 1.0  # A squared error, over its running level.
 NEW_MASS = 5.0
 LMS_NEW_MASS = 200.0
 # LMS judges a unit by its running utility, as a share of the error level.
-UTILITY_SPAN = 100
-PROBATION = 200
+UTILITY_RATE = 0.01
+PROBATION = 600
 USELESS = 0.002
 SHORTEST_PAUSE, LONGEST_PAUSE = 8.0, 2000.0
 
@@ -34,7 +36,7 @@ def is_apart(net: Net, layer: Layer, distance: float) -> bool:
     span = 0.0
     for i in range(net.n_inputs):
         span += layer.relevance[i]
-    return distance > NEAR * span > 0.0
+    return distance > (LMS_NEAR if net.rules.solver == LMS else NEAR) * span > 0.0
 
 
 @kernel
@@ -90,11 +92,11 @@ def propose_unit(net: Net, surprise: float) -> None:
 
 
 @inlined
-def credit_units(net: Net, stride: int) -> None:
+def credit_units(net: Net) -> None:
     """LMS: without a unit the error would be e + w φ, and its square larger by w φ (2 e + w φ)."""
     layer, first = net.model.layer, net.n_inputs + 1
     utility, units = layer.utility, net.now.terms[first:]
-    rate = stride / UTILITY_SPAN / 10
+    rate = UTILITY_RATE
     for k in blocks(layer.n_units):
         utility[k] *= 1.0 - rate
     for output in range(net.n_outputs):
@@ -130,5 +132,4 @@ def grow_or_prune(net: Net) -> None:
     else:
         net.growth_pause = 0.95 * net.growth_pause
     place_unit(net, layer, layer.n_units, LMS_NEW_MASS)
-    if net.rules.widths == WIDTHS_NEIGHBORS or net.rules.widths == WIDTHS_ISOTROPIC:
-        widths_from_centers(net, layer)
+    widths_from_centers(net, layer)

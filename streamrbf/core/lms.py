@@ -7,7 +7,7 @@ from streamrbf.core.linalg import dot
 from streamrbf.core.state import TREND_CONSTANT, TREND_LINEAR, Net
 from streamrbf.core.vector import blocks
 
-UNIT_GAIN = 4.0  # Activations are small and sparse beside whitened inputs.
+UNIT_GAIN = 12.0  # Activations are small and sparse beside whitened inputs.
 SETTLING = 4.0  # The step falls from 1 as this many samples per term come in.
 
 

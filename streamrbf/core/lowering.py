@@ -65,6 +65,13 @@ def _slot(builder: Any, record: Any, slot: int, kind: ir.Type = _INDEX) -> Any:
     return builder.bitcast(builder.gep(record, [_INDEX(slot)]), kind.as_pointer())
 
 
+def _load(builder: Any, pointer: Any, *, fixed: bool) -> Any:
+    value = builder.load(pointer)
+    if fixed:  # LLVM may then keep it in a register across stores to the block.
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
 def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     strides = [_INDEX(8)]
     for length in shape[:0:-1]:
@@ -84,12 +91,13 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) ->
 def _get(context: Any, builder: Any, record_type: RecordType, record: Any, name: str) -> Any:
     kind = record_type.field_type(name)
     if name == "block":
-        return _view(context, builder, kind, record, [builder.load(_slot(builder, record, 0))])
+        return _view(context, builder, kind, record, [_load(builder, _slot(builder, record, 0), fixed=True)])
     part = record_type.kind.fields[name]
     if part.kind in (float, int):
-        return builder.load(_slot(builder, record, part.slot, context.get_value_type(kind)))
+        pointer = _slot(builder, record, part.slot, context.get_value_type(kind))
+        return _load(builder, pointer, fixed=part.fixed)
     slots = range(part.slot, part.slot + 1 + len(part.axes))
-    offset, *shape = (builder.load(_slot(builder, record, slot)) for slot in slots)
+    offset, *shape = (_load(builder, _slot(builder, record, slot), fixed=True) for slot in slots)
     data = builder.gep(record, [offset])
     return _view(context, builder, kind, data, shape) if shape else data
 
@@ -98,14 +106,14 @@ def _get(context: Any, builder: Any, record_type: RecordType, record: Any, name:
 def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     record_type, given = signature.args
     kind = record_type.field_type(name)
-    if not isinstance(kind, types.Number):
-        raise TypeError(f"{name} is not a scalar: assign to its elements.")
+    if not isinstance(kind, types.Number) or record_type.kind.fields[name].fixed:
+        raise TypeError(f"Kernels assign to elements and to scalars that are not settings: {name}")
     value = context.cast(builder, args[1], given, kind)
     builder.store(value, _slot(builder, args[0], record_type.kind.fields[name].slot, value.type))
 
 
 def record_at(block: Array, like: Record) -> Any:
-    """Open a block as a record of the same class as `like`. Keep the block alive meanwhile."""
+    """Open a block as a record of the same class as `like`. It must be laid out already, and stay alive."""
     return type(like)(block)
 
 

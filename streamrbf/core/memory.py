@@ -7,7 +7,7 @@ import math
 from streamrbf.core.compiler import allocating, inlined
 from streamrbf.core.linalg import combine, copy, dot, uniform, zero_row, zeros
 from streamrbf.core.scaling import unscaled
-from streamrbf.core.state import Net, Samples
+from streamrbf.core.state import ON_TRIAL, Net, Samples
 
 SPARED_SHARE = 0.25
 FAINTEST = 1e-6  # Forgetting drops a row at this share of its weight.
@@ -61,6 +61,8 @@ def recollect(net: Net) -> Samples:
             for output in range(net.n_outputs):
                 targets[n, output] = memory.targets[output, row]
             weight[n], status[n] = share * memory.weight[row], memory.status[row]
+            if memory.born[row] > net.change.onset > 0:
+                status[n] = ON_TRIAL
             n += 1
     return Samples(inputs[:n], targets[:n], weight[:n], status[:n])
 

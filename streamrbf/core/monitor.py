@@ -26,6 +26,14 @@ def _average(mean: float, square: float, rate: float, count: int) -> float:
 
 
 @inlined
+def mean_level(net: Net) -> float:
+    level = 0.0
+    for output in range(net.n_outputs):
+        level += net.monitor.level[output]
+    return level / net.n_outputs
+
+
+@inlined
 def _spread(net: Net) -> float:
     """Return how much more squared error to expect here than at a familiar input."""
     return 1.0 + net.now.leverage + net.now.mahalanobis / (16.0 * net.n_inputs + 1.0)
@@ -39,15 +47,16 @@ def _expected_square(net: Net, output: int) -> float:
 
 
 @inlined
-def observe(net: Net, weight_of_guesses: float) -> None:
+def observe(net: Net, weight_of_guesses: float, calibrate: bool) -> None:
     """Take the pass's errors into the running levels and the interval's histogram."""
     monitor, now = net.monitor, net.now
-    monitor.increment = fade(monitor.histogram, monitor.increment)
+    if calibrate:
+        monitor.increment = fade(monitor.histogram, monitor.increment)
     for output in range(net.n_outputs):
         if now.known[output]:
             miss = (now.error[output] + now.output[output] - now.blended[output]) ** 2
-            ratio = miss / _expected_square(net, output)
-            if monitor.count:
+            if calibrate and monitor.count:
+                ratio = miss / _expected_square(net, output)
                 monitor.histogram[output, bin_of(ratio)] += monitor.increment
             square = weight_of_guesses * now.error[output] ** 2 / (1.0 + now.leverage)
             level, recent = monitor.level[output], monitor.recent[output]

@@ -39,6 +39,7 @@ class Field:
     axes: tuple[str, ...] = ()
     most: str | None = None
     gaps: bool = False
+    fixed: bool = False
     renamed: dict[str, str] = field(default_factory=dict)
     slot: int = 0
 
@@ -67,6 +68,11 @@ class Field:
     def padded_shape(self, sizes: Sizes) -> tuple[int, ...]:
         *leading, last = self.shape(sizes)
         return (*leading, pad(last))
+
+
+def setting(kind: type = int) -> Any:
+    """Declare a number that Python sets and kernels only read. It is not saved."""
+    return Field(kind, saved=False, fixed=True)
 
 
 def real(*, saved: bool = True) -> Any:

@@ -2,56 +2,63 @@
 
 from __future__ import annotations
 
-import math
-
 from streamrbf.core.basis import activate
-from streamrbf.core.compiler import allocating
+from streamrbf.core.compiler import allocating, kernel
 from streamrbf.core.growth import NEW_MASS
-from streamrbf.core.linalg import back_substitute, cholesky, copy, dot, fill, invert_upper, zero_row, zeros
-from streamrbf.core.monitor import PLAUSIBLE_SIGMAS
-from streamrbf.core.solve import (
-    IDLE_RIDGE,
-    LOWEST_RIDGE,
-    LOWEST_UNIT_RIDGE,
-    normal_equations,
-    prune,
-    reweigh_ridges,
-    solve,
+from streamrbf.core.linalg import (
+    back_substitute,
+    cholesky,
+    copy,
+    dot,
+    fill,
+    invert_upper,
+    zero_row,
+    zeros,
 )
-from streamrbf.core.state import WIDTHS_ISOTROPIC, WIDTHS_NEIGHBORS, WIDTHS_PER_INPUT, Net, Samples
+from streamrbf.core.monitor import LOWEST_LEVEL, PLAUSIBLE_SIGMAS
+from streamrbf.core.pruning import prune
+from streamrbf.core.solve import LOWEST_RIDGE, Fit, choose_ridges, normal_equations, solve
+from streamrbf.core.state import CENTERS_FIXED, WIDTHS_PER_INPUT, Net, Samples
 from streamrbf.core.tuning import tune_widths
 from streamrbf.core.vector import Array
 from streamrbf.core.widths import widths_from_centers
 
-CAUTION = 0.01
-CENTER_INERTIA = 0.05
+CAUTION = 0.01  # The cautious fit's ridge, as a share of each input's variance.
+LEAST_INERTIA, MOST_INERTIA = 0.01, 2.0
+K1 = 3.0
 
 
 @allocating
-def _judge_rows(net: Net, samples: Samples, trusted: bool) -> None:
-    """Let the present model fill in missing targets, and lighten the rows that it cannot explain."""
-    model, terms, n = net.model, net.now.terms, len(samples.weight)
-    surprise, size = zero_row(n), net.n_inputs + 1 + model.layer.n_units
+def judge_rows(net: Net, samples: Samples, trusted: bool) -> Array:
+    """Let the present model fill in missing targets, and lighten the rows that it cannot explain.
+
+    Returns its weighted squared error for each output.
+    """
+    model, terms, n, outputs = net.model, net.now.terms, len(samples.weight), net.n_outputs
+    surprise, squares = zero_row(n), zeros(n, outputs)
     for row in range(n):
         activate(net, model.layer, samples.inputs[row], terms)
-        for output in range(net.n_outputs):
-            predicted = dot(model.weights[output], terms, size) if trusted else 0.0
+        for output in range(outputs):
+            predicted = dot(model.weights[output], terms, net.n_inputs + 1 + model.layer.n_units)
             error = samples.targets[row, output] - predicted
             if error == error:
-                surprise[row] += error * error / (net.monitor.level[output] * net.n_outputs)
+                squares[row, output] = error * error
+                surprise[row] += error * error / (net.monitor.level[output] * outputs)
             else:
-                samples.targets[row, output] = min(max(predicted, -1e9), 1e9)
-    if not (trusted and net.rules.robust):
-        return
+                samples.targets[row, output] = min(max(predicted, -1e9), 1e9) if trusted else 0.0
     limit = PLAUSIBLE_SIGMAS**2
     for _ in range(4):  # Toward the level at which errors, so capped, average to that level.
         capped = 0.0
         for row in range(n):
-            capped += min(surprise[row], limit)
+            capped += min(surprise[row], K1 * limit)
         limit = PLAUSIBLE_SIGMAS**2 * max(capped / n, 1.0)
+    cost = zero_row(outputs)
     for row in range(n):
-        if surprise[row] > limit:
+        if surprise[row] > limit and trusted and net.rules.robust:
             samples.weight[row] *= limit / surprise[row]
+        for output in range(outputs):
+            cost[output] += samples.weight[row] * squares[row, output]
+    return cost
 
 
 @allocating
@@ -59,22 +66,19 @@ def _set_cautious(net: Net, gram: Array, n: int, mass: float) -> None:
     size, outputs = net.n_inputs + 1, net.n_outputs
     linear, ridge = zeros(size, size + outputs), zero_row(size)
     for i in range(size):
-        ridge[i] = CAUTION * gram[i, i] * (i < net.n_inputs) + LOWEST_RIDGE * mass
-        for j in range(size):
-            linear[i, j] = gram[i, j]
-        for output in range(outputs):
-            linear[i, size + output] = gram[i, n + output]
+        ridge[i] = LOWEST_RIDGE * mass + (CAUTION * gram[i, i] if i < net.n_inputs else 0.0)
+        for j in range(size + outputs):
+            linear[i, j] = gram[i, j if j < size else n + j - size]
     upper = cholesky(linear, ridge, size, size + outputs)
     for output in range(outputs):
         back_substitute(upper, size, size + output, net.cautious[output])
 
 
 @allocating
-def adopt(net: Net, gram: Array, ridge: Array, mass: float) -> None:
-    """Make the draft the live layer, with the weights and covariance of these normal equations."""
+def adopt(net: Net, gram: Array, fit: Fit, mass: float) -> None:
+    """Make the draft the live layer, with the weights and covariance of its fit."""
     draft, model = net.draft, net.model
     n = net.n_inputs + 1 + draft.n_units
-    fit = solve(net, gram, ridge, n)
     root = invert_upper(fit.upper, n)
     for i in range(len(net.root)):
         fill(net.root[i], 0.0)
@@ -86,43 +90,58 @@ def adopt(net: Net, gram: Array, ridge: Array, mass: float) -> None:
             model.weights[output, i] = fit.weights[output, i]
     _set_cautious(net, gram, n, mass)
     for unit in range(draft.n_units):
-        draft.mass[unit] = max(NEW_MASS, CENTER_INERTIA * net.seen)
+        draft.mass[unit] = max(NEW_MASS, net.inertia * net.seen)
     copy(draft.block, model.layer.block)
 
 
+@kernel
+def _gain(net: Net, squares: Array, fit: Fit) -> float:
+    """Return the share of a squared error that a fit removes, averaged over the outputs."""
+    left = 0.0
+    for output in range(net.n_outputs):
+        left += min(fit.squares[output] / (squares[output] + 1e-200), 2.0)
+    return 1.0 - left / net.n_outputs
+
+
 @allocating
-def refit_rls(net: Net, samples: Samples, trusted: bool) -> None:
-    """Refit to surveyed samples. `trusted` says whether the present model is fit to judge them."""
-    draft, rules, d = net.draft, net.rules, net.n_inputs
-    _judge_rows(net, samples, trusted)
-    mass = 1e-6
+def refit_rls(net: Net, samples: Samples, trusted: bool) -> float:
+    """Refit to surveyed samples. `trusted` says whether the present model is fit to judge them.
+
+    Returns the share of its squared error that the refit removed.
+    """
+    draft, live, rules, d = net.draft, net.model.layer, net.rules, net.n_inputs
+    cost, mass = judge_rows(net, samples, trusted), 1e-6
     for row in range(len(samples.weight)):
         mass += samples.weight[row]
-    if rules.widths == WIDTHS_NEIGHBORS or rules.widths == WIDTHS_ISOTROPIC:
+    moved, start = trusted and rules.centers != CENTERS_FIXED, zero_row(len(draft.block))
+    copy(draft.block, start)
+    while True:
         widths_from_centers(net, draft)
-
-    n = d + 1 + draft.n_units
-    gram, ridge = normal_equations(net, draft, samples), zero_row(n)
-    for i in range(n):
-        if i < d:
-            scarcity = ((d + 1) / mass) ** 4
-            ridge[i] = gram[i, i] * (LOWEST_RIDGE + 0.1 * scarcity / (1.0 + scarcity)) if gram[i, i] > 1e-200 else IDLE_RIDGE
-        else:
-            ridge[i] = 1e-9 if i == d else max(net.unit_ridge, LOWEST_UNIT_RIDGE * mass)
-    for _ in range(2):
-        fit = solve(net, gram, ridge, n)
-        reweigh_ridges(net, gram, ridge, n, fit, mass)
-    noise = fit.noise
-    if draft.n_units and (rules.growth or draft.n_units > rules.max_units):
-        fit = solve(net, gram, ridge, n)
-        copy(noise, fit.noise)
-        gram = prune(net, draft, gram, ridge, fit)
-        n = d + 1 + draft.n_units
+        gram = normal_equations(net, draft, samples)
+        ridge, noise = choose_ridges(net, gram, d + 1 + draft.n_units, mass)
+        if draft.n_units and rules.growth:
+            gram = prune(net, draft, gram, ridge, noise)
+        fit = solve(net, gram, ridge, d + 1 + draft.n_units)
+        if not moved:
+            break
+        if _gain(net, cost, fit) > -K2:
+            net.inertia = max(net.inertia / K3, LEAST_INERTIA)
+            break
+        # The centers moved for the worse. Put them back, and move them less from now on.
+        moved, net.inertia = False, min(K4 * net.inertia, MOST_INERTIA)
+        copy(start, draft.block)
+        for i in range(d):
+            for unit in range(live.n_units):
+                draft.centers[i, unit] = live.centers[i, unit]
     if draft.n_units and rules.widths <= WIDTHS_PER_INPUT:
-        fit = solve(net, gram, ridge, n)
-        copy(noise, fit.noise)
-        gram = tune_widths(net, samples, gram, ridge, fit)
-    adopt(net, gram, ridge, mass)
+        gram, fit = tune_widths(net, samples, gram, ridge, fit, noise)
+    adopt(net, gram, fit, mass)
     if not trusted:
         for output in range(net.n_outputs):
-            net.monitor.level[output] = min(max(noise[output], 1e-26), math.inf)
+            net.monitor.level[output] = max(noise[output], LOWEST_LEVEL)
+    return _gain(net, cost, fit)
+
+
+K2 = 0.0
+K3 = 1.5
+K4 = 3.0

@@ -26,28 +26,33 @@ def update_rls(net: Net, n: int, weight: float) -> None:
     noise = forgetting / weight
     a = 1.0 / (noise + now.leverage)
     gamma = a / (1.0 + math.sqrt(a * noise))
-    inflation = 1.0 / math.sqrt(forgetting)
-    direction = now.direction
-    for i in range(n):
-        products = splat(0.0)
+    direction, whole = now.direction, n - n % 4
+    for i in range(0, whole, 4):  # Four rows share each load of f.
+        p = q = r = s = splat(0.0)
         for k in blocks(n):
-            products += root[i, k] * f[k]
-        direction[i] = total(products)
-    for i in range(n):
-        step = gamma * inflation * direction[i]
-        for k in blocks(n):
-            root[i, k] = inflation * root[i, k] - step * f[k]
+            p += root[i, k] * f[k]
+            q += root[i + 1, k] * f[k]
+            r += root[i + 2, k] * f[k]
+            s += root[i + 3, k] * f[k]
+        direction[i], direction[i + 1] = total(p), total(q)
+        direction[i + 2], direction[i + 3] = total(r), total(s)
+    for i in range(whole, n):
+        direction[i] = dot(root[i], f, n)
+    for k in blocks(n):
+        step = gamma * f[k]
+        for i in range(0, whole, 4):
+            root[i, k] -= direction[i] * step
+            root[i + 1, k] -= direction[i + 1] * step
+            root[i + 2, k] -= direction[i + 2] * step
+            root[i + 3, k] -= direction[i + 3] * step
+        for i in range(whole, n):
+            root[i, k] -= direction[i] * step
+    if forgetting < 1.0:
+        for i in range(n):
+            for k in blocks(n):
+                root[i, k] *= 1.0 / math.sqrt(forgetting)
     for i in range(n, -(-n // 8) * 8):
         direction[i] = 0.0
     for output in range(net.n_outputs):
         for k in blocks(n):
             weights[output, k] += (a * error[output]) * direction[k]
-
-
-@kernel
-def loosen(net: Net, n: int, factor: float) -> None:
-    """Multiply the weights' covariance by a factor, so that new samples count for more."""
-    root, gain = net.root, math.sqrt(factor)
-    for i in range(n):
-        for k in blocks(n):
-            root[i, k] *= gain

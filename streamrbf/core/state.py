@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from streamrbf.core.record import Record, array, count, nested, real
+from streamrbf.core.record import Record, array, count, nested, real, setting
 from streamrbf.core.vector import Array
 
 RLS, LMS = range(2)
@@ -17,7 +17,7 @@ CENTERS_KMEANS, CENTERS_GRADIENT, CENTERS_FIXED = range(3)
 WIDTHS_GRADIENT, WIDTHS_PER_INPUT, WIDTHS_NEIGHBORS, WIDTHS_ISOTROPIC, WIDTHS_FIXED = range(5)
 TREND_NONE, TREND_CONSTANT, TREND_LINEAR = range(3)
 # How a remembered row's values were judged when they arrived.
-UNCHECKED, PLAUSIBLE, CONFIRMED = range(3)
+UNCHECKED, PLAUSIBLE, CONFIRMED, ON_TRIAL = range(4)
 
 LARGEST = 1e300  # Anything larger is unknown, like NaN, so that differences stay finite.
 ABSENT = -1.7e308  # Stands for a key that a sample lacks.
@@ -26,21 +26,21 @@ ABSENT = -1.7e308  # Stands for a key that a sample lacks.
 class Rules(Record):
     """The settings, as codes and numbers."""
 
-    solver: int = count()
-    basis: int = count()
-    centers: int = count()
-    widths: int = count()
-    trend: int = count()
-    max_units: int = count()
-    memory: int = count()
-    growth: int = count()
-    tracking: int = count()
-    robust: int = count()
-    scale: int = count()
-    normalize: int = count()
-    width: float = real()
-    forgetting: float = real()
-    learning_rate: float = real()
+    solver: int = setting()
+    basis: int = setting()
+    centers: int = setting()
+    widths: int = setting()
+    trend: int = setting()
+    max_units: int = setting()
+    memory: int = setting()
+    growth: int = setting()
+    tracking: int = setting()
+    robust: int = setting()
+    scale: int = setting()
+    normalize: int = setting()
+    width: float = setting(float)
+    forgetting: float = setting(float)
+    learning_rate: float = setting(float)
 
 
 class Scaling(Record):
@@ -118,9 +118,9 @@ class Change(Record):
     alarm: float = real()
     baseline: float = real()
     onset: int = count()  # The sample at which the running trial began, or 0.
+    over: int = count()  # 1 once the trial awaits its verdict.
     regimes: int = count()
     shelved: int = count(most="watching")
-    live_error: float = real()
     before_error: float = real()
     shelf_error: float = real()
     before: Model = nested(Model, inputs="tracked_inputs", outputs="tracked_outputs")
@@ -141,6 +141,9 @@ class Pass(Record):
     slope: Array = array("slots")  # d(activation) / d(r²)
     pull: Array = array("slots")  # d(output) / d(r²)
     output: Array = array("outputs")  # Of the network alone, scaled.
+    believed: Array = array("outputs")  # For strange inputs: the output if they are real,
+    tamed: Array = array("outputs")  # and if they are a glitch.
+    extreme: int = count()
     tracked: Array = array("outputs")
     blended: Array = array("outputs")
     error: Array = array("outputs")
@@ -154,8 +157,8 @@ class Pass(Record):
 class Net(Record):
     """One network."""
 
-    n_inputs: int = count(saved=False)
-    n_outputs: int = count(saved=False)
+    n_inputs: int = setting()
+    n_outputs: int = setting()
     rules: Rules = nested(Rules, saved=False)
     # The sample, raw. These three are adjacent, so that Python fills them with one call.
     inputs: Array = array("inputs", saved=False)
@@ -170,6 +173,7 @@ class Net(Record):
     repeats: int = count()
     mean_weight: float = real()
     unit_ridge: float = real()
+    inertia: float = real()  # RLS: the mass of a center, as a share of all samples.
     damping: float = real()
     growth_pause: float = real()
     grown_at: int = count()
@@ -182,6 +186,7 @@ class Net(Record):
     priority: Array = array("slots")  # Of the draft's candidates.
     precision: Array = array("inputs", "inputs")  # The inverse covariance of z.
     root: Array = array("rls_terms", "rls_terms")  # S, with weight covariance P = S Sᵀ.
+    glitchiness: float = real()  # The share of recent extreme inputs that the target ignored.
     cautious: Array = array("outputs", "rls_linear_terms")
     monitor: Monitor = nested(Monitor)
     tracker: Tracker = nested(Tracker)

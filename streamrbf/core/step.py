@@ -7,7 +7,7 @@ import math
 from streamrbf.core.admission import admit_inputs, admit_targets, is_stuck, note_inputs, row_status
 from streamrbf.core.basis import activate, unit_pulls
 from streamrbf.core.centers import move_by_gradient, move_by_kmeans, nearest
-from streamrbf.core.change import judge_trial, watch
+from streamrbf.core.change import give_verdict, judge_trial, watch
 from streamrbf.core.compiler import allocating, inlined, kernel
 from streamrbf.core.forward import n_terms, predict
 from streamrbf.core.growth import (
@@ -18,6 +18,7 @@ from streamrbf.core.growth import (
     is_apart,
     propose_unit,
 )
+from streamrbf.core.hedge import is_strange, judge_hedge
 from streamrbf.core.linalg import combine, copy, dot, fill
 from streamrbf.core.lms import update_lms
 from streamrbf.core.memory import recollect, remember, spare_unusual
@@ -45,7 +46,8 @@ from streamrbf.core.widths import descend_shapes, descend_widths, widths_from_ce
 
 REFIT_GROWTH = 0.2  # Refit each time the regime's samples have grown by this share,
 LONGEST_GAP = 4000.0  # and at least this often.
-GRADIENT_STRIDE = 4
+THOROUGH_SHARE = 0.125
+THOROUGH_START = 1500
 
 
 @inlined
@@ -83,15 +85,23 @@ def _descend(net: Net, weight: float) -> None:
 
 
 @inlined
+def _is_thorough(net: Net) -> bool:
+    """LMS learns its weights from every sample, but does the slower work on a share of them."""
+    if net.rules.solver == RLS or net.seen < THOROUGH_START:
+        return True
+    # Multiples of the golden ratio fall in step with no cycle in the data.
+    return (net.seen * 40503) & 0xFFFF < THOROUGH_SHARE * 0x10000
+
+
+@kernel
 def _adapt_layer(net: Net, surprise: float, weight: float) -> None:
     rules, live = net.rules, net.model.layer
     unit, distance = nearest(net.now.distance, live.n_units)
     if live.n_units:
-        if net.seen % GRADIENT_STRIDE == 0:
-            if rules.solver == LMS:
-                credit_units(net, GRADIENT_STRIDE)
-            if rules.solver == LMS or rules.centers == CENTERS_GRADIENT or rules.widths == WIDTHS_PER_INPUT:
-                _descend(net, weight)
+        if rules.solver == LMS:
+            credit_units(net)
+        if rules.solver == LMS or rules.centers == CENTERS_GRADIENT or rules.widths == WIDTHS_PER_INPUT:
+            _descend(net, weight)
         if rules.centers == CENTERS_KMEANS:
             move_by_kmeans(net, live if rules.solver == LMS else net.draft, unit, surprise)
     if (surprise > HIGH_ERROR or not rules.growth) and rules.max_units and net.seen > WARM_UP:
@@ -113,7 +123,10 @@ def update(net: Net, ordinary: bool) -> None:
         status = admit_inputs(net)
     if not admit_targets(net, status):
         return
+    if is_strange(net):
+        judge_hedge(net)
     stuck = is_stuck(net)
+    thorough = _is_thorough(net)
     set_leverage(net)
 
     square = surprise = guesses = 0.0
@@ -127,7 +140,7 @@ def update(net: Net, ordinary: bool) -> None:
     # wild error plausible.
     noise = 1.0 + guesses / net.n_outputs if monitor.count >= WARM_UP else 1.0
     certainty = trust = 1.0 / noise
-    if rules.robust and monitor.count >= WARM_UP and not net.change.onset:
+    if rules.robust and monitor.count >= WARM_UP:
         wild = surprise * (1.0 / PLAUSIBLE_SIGMAS**2) - now.leverage
         if wild > noise:
             trust = 1.0 / wild
@@ -144,18 +157,17 @@ def update(net: Net, ordinary: bool) -> None:
     else:
         update_lms(net, weight)
     net.fitted += 1
-    if rules.memory:
-        remember(net, net.weight[0] * certainty, row_status(net, status), ordinary and now.n_unknown == 0)
     on_trial = net.change.onset != 0
-    if rules.tracking and rules.memory and not on_trial:
+    if rules.memory and (thorough or on_trial or not ordinary):
+        remember(net, net.weight[0] * certainty, row_status(net, status), ordinary and now.n_unknown == 0)
+    if rules.solver == RLS and rules.tracking and rules.memory and not on_trial:
         watch(net, square * certainty)
-    observe(net, certainty)
-    if on_trial:
-        if judge_trial(net, square):
-            net.refit_in = 0.0
-    else:
+    observe(net, certainty, thorough)
+    if thorough:
         _adapt_layer(net, surprise * trust, min(weight, 1.0))
-        net.refit_in -= 1.0
+    net.refit_in -= 1.0
+    if on_trial and judge_trial(net):
+        net.refit_in = 0.0
 
 
 @kernel
@@ -183,26 +195,35 @@ def refit(net: Net, samples: Samples) -> None:
     rules, n = net.rules, len(samples.weight)
     upset = survey(net, samples)
     if rules.solver == RLS:
-        refit_rls(net, samples, not upset and net.monitor.count >= 4 * WARM_UP)
-        age = net.fitted = n if n < rules.memory // 2 else max(net.fitted, n)
+        gain = refit_rls(net, samples, not upset and net.monitor.count >= 4 * WARM_UP)
+        net.fitted = n if n < rules.memory // 2 else max(net.fitted, n)
+        # Come back sooner while refits pay.
+        share = REFIT_GROWTH * min(max(K5 / max(gain, 1e-3), 1.0), 1.0 + (K6 - 1.0) * n / rules.memory)
+        if rules.forgetting < 1.0:
+            # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
+            share = min(share, 9.0 / (1.0 - rules.forgetting) / net.fitted)
+        net.refit_in = min(share * net.fitted, LONGEST_GAP)
     else:
         if upset or n < 4 * WARM_UP:
             _replay(net, samples)
-        if rules.widths == WIDTHS_NEIGHBORS or rules.widths == WIDTHS_ISOTROPIC:
-            widths_from_centers(net, net.model.layer)
-        age = 2 * net.fitted
-    net.refit_in = min(REFIT_GROWTH * age, LONGEST_GAP)
-    if rules.forgetting < 1.0 and rules.solver == RLS:
-        # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
-        net.refit_in = min(net.refit_in, 9.0 / (1.0 - rules.forgetting))
+        widths_from_centers(net, net.model.layer)
+        net.refit_in = min(LMS_REFIT_GROWTH * (n if n < rules.memory else net.seen), LONGEST_GAP)
+
+
+K5 = 0.2
+K6 = 3.0
+LMS_REFIT_GROWTH = 0.5
 
 
 @allocating
 def _refit_from_memory(net: Net) -> None:
-    samples = recollect(net)
-    if len(samples.weight):
-        refit(net, samples)
-        spare_unusual(net, samples)
+    while True:
+        samples = recollect(net)
+        if len(samples.weight):
+            refit(net, samples)
+            spare_unusual(net, samples)
+        if not (net.change.over and give_verdict(net, samples)):
+            break
 
 
 @inlined
@@ -219,5 +240,5 @@ def learn(net: Net, ordinary: bool) -> None:
     """Learn from the sample that `predict` has just passed forward, and returned `ordinary` for."""
     if teaches(net):
         update(net, ordinary)
-        if net.refit_in <= 0.0 and net.rules.memory and not net.change.onset:
+        if net.refit_in <= 0.0 and net.rules.memory and (net.change.over or not net.change.onset):
             _refit_from_memory(net)

@@ -20,27 +20,27 @@ LEAST_DAMPING, MOST_DAMPING = 1e-4, 10.0
 
 
 @allocating
-def _main_output(net: Net, fit: Fit, n: int) -> Array:
+def _main_output(net: Net, fit: Fit, noise: Array, n: int) -> Array:
     """Return a mix of the outputs, each over its noise, that leans on the units the most."""
     first, mix, weights = net.n_inputs + 1, zero_row(net.n_outputs), zero_row(n + 8)
     for output in range(net.n_outputs):
-        share = (uniform(output, net.seen) - 0.5 + 1e-9) / math.sqrt(fit.noise[output])
+        share = (uniform(output, net.seen) - 0.5 + 1e-9) / math.sqrt(noise[output])
         for term in range(first, n):
             weights[term] += share * fit.weights[output, term]
     for output in range(net.n_outputs):  # One step of power iteration, from a random start.
-        mix[output] = dot(fit.weights[output], weights, n) / math.sqrt(fit.noise[output])
+        mix[output] = dot(fit.weights[output], weights, n) / math.sqrt(noise[output])
     length = math.sqrt(dot(mix, mix, net.n_outputs)) + 1e-300
     for output in range(net.n_outputs):
-        mix[output] /= length * math.sqrt(fit.noise[output])
+        mix[output] /= length * math.sqrt(noise[output])
     return mix
 
 
 @allocating
-def _linearize(net: Net, layer: Layer, samples: Samples, fit: Fit) -> Array:
+def _linearize(net: Net, layer: Layer, samples: Samples, fit: Fit, noise: Array) -> Array:
     """Return the Gram matrix of the terms, the output's derivatives and the target."""
     d, m, rows_in_all = net.n_inputs, layer.n_units, len(samples.weight)
     n = d + 1 + m
-    mix, weights = _main_output(net, fit, n), zero_row(n + 8)
+    mix, weights = _main_output(net, fit, noise, n), zero_row(n + 8)
     for output in range(net.n_outputs):
         for k in blocks(n):
             weights[k] += mix[output] * fit.weights[output, k]
@@ -85,13 +85,13 @@ def _misfit(net: Net, fit: Fit, noise: Array) -> float:
 
 
 @allocating
-def tune_widths(net: Net, samples: Samples, gram: Array, ridge: Array, fit: Fit) -> Array:
-    """Step the draft's widths if that lowers the cost. Return the Gram matrix of the result."""
+def tune_widths(net: Net, samples: Samples, gram: Array, ridge: Array, fit: Fit, noise: Array) -> tuple[Array, Fit]:
+    """Step the draft's widths if that lowers the cost. Return the Gram matrix and fit that hold."""
     layer, d, m = net.draft, net.n_inputs, net.draft.n_units
     n, n_widths = d + 1 + m, m + d
     unknowns = n + n_widths
-    system, deviation = _linearize(net, layer, samples, fit), zero_row(n_widths)
-    misfit = _misfit(net, fit, fit.noise)
+    system, deviation = _linearize(net, layer, samples, fit, noise), zero_row(n_widths)
+    misfit = _misfit(net, fit, noise)
     to_beat = misfit + _deviations(net, layer, deviation)
     penalties, step, start = zero_row(unknowns), zero_row(unknowns), zero_row(len(layer.block))
     copy(layer.block, start)
@@ -99,7 +99,7 @@ def tune_widths(net: Net, samples: Samples, gram: Array, ridge: Array, fit: Fit)
         penalties[i] = ridge[i]
     for j in range(n_widths):
         system[n + j, unknowns] -= PRIOR * deviation[j]
-    for _ in range(TRIES):
+    for _ in range(int(TRIES)):
         for j in range(n_widths):
             penalties[n + j] = PRIOR + net.damping * misfit / net.n_outputs
         back_substitute(cholesky(system, penalties, unknowns, unknowns + 1), unknowns, unknowns, step)
@@ -110,9 +110,10 @@ def tune_widths(net: Net, samples: Samples, gram: Array, ridge: Array, fit: Fit)
             else:
                 layer.relevance[j - m] = min(layer.relevance[j - m] * factor, BOUND)
         trial = normal_equations(net, layer, samples)
-        if _misfit(net, solve(net, trial, ridge, n), fit.noise) + _deviations(net, layer, deviation) < to_beat:
+        trial_fit = solve(net, trial, ridge, n)
+        if _misfit(net, trial_fit, noise) + _deviations(net, layer, deviation) < to_beat:
             net.damping = max(net.damping / 3.0, LEAST_DAMPING)
-            return trial
+            return trial, trial_fit
         net.damping = min(6.0 * max(net.damping, LEAST_DAMPING), MOST_DAMPING)
         copy(start, layer.block)
-    return gram
+    return gram, fit

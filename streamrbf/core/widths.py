@@ -6,11 +6,11 @@ import math
 
 from streamrbf.core.basis import measure
 from streamrbf.core.compiler import inlined, kernel
-from streamrbf.core.state import WIDTHS_ISOTROPIC, WIDTHS_PER_INPUT, Layer, Net
+from streamrbf.core.state import WIDTHS_ISOTROPIC, WIDTHS_NEIGHBORS, WIDTHS_PER_INPUT, Layer, Net
 from streamrbf.core.vector import Array, Vector, blocks, maximum, minimum, splat, total
 
 SHARPNESS_STEP = 0.05
-RELEVANCE_STEP = 0.02
+RELEVANCE_STEP = 0.4
 LARGEST_CHANGE = 0.05
 BOUND = 1e4  # No factor of a width strays further than this from 1.
 
@@ -59,9 +59,9 @@ def descend_shapes(net: Net, layer: Layer, n_units: int, descent: Array) -> None
 
 @kernel
 def widths_from_centers(net: Net, layer: Layer) -> None:
-    """Set each width to the mean distance to the two nearest centers, or all to d_max / √(2 m)."""
+    """If a rule sets the widths: the mean distance to the two nearest centers, or d_max / √(2 m)."""
     n_units, center, distance = layer.n_units, net.now.work[0], net.now.distance
-    if n_units < 2:
+    if n_units < 2 or not WIDTHS_NEIGHBORS <= net.rules.widths <= WIDTHS_ISOTROPIC:
         return
     farthest = 0.0
     for unit in range(n_units):
