@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -73,17 +73,23 @@ def explain(network: Network, names: Sequence[Hashable], decimals: int, most_uni
     _, slopes, unit_weights = raw_weights(network)
     scale = model.targets.scale[0]
     parts = model.weights[0, : d + 1 + m] * now.terms[: d + 1 + m] * scale
-    rows = [("typical target", None, None, model.targets.mean[0] + parts[d])]
+    rows: list[tuple[Any, ...]] = [("typical target", None, None, model.targets.mean[0] + parts[d])]
     for i, name in enumerate(names):
         guessed = bool(now.n_unknown and now.unknown[i])
-        value = model.inputs.mean[i] + now.z[i] * model.inputs.scale[i] if guessed else net.inputs[i]
+        value = (
+            model.inputs.mean[i] + now.z[i] * model.inputs.scale[i] if guessed else net.inputs[i]
+        )
         label = f"{name} (guessed)" if guessed else str(name)
         rows.append((label, value if abs(value) <= LARGEST else 0.0, slopes[0, i], parts[i]))
     order = np.argsort(-np.abs(parts[d + 1 :]))
     for unit in order[:most_units]:
-        rows.append((f"unit {unit}", now.terms[d + 1 + unit], unit_weights[0, unit], parts[d + 1 + unit]))
+        rows.append(
+            (f"unit {unit}", now.terms[d + 1 + unit], unit_weights[0, unit], parts[d + 1 + unit])
+        )
     if m > most_units:
-        rows.append((f"{m - most_units} other units", None, None, parts[d + 1 + order[most_units:]].sum()))
+        rows.append(
+            (f"{m - most_units} other units", None, None, parts[d + 1 + order[most_units:]].sum())
+        )
     rows.append(("tracking", None, None, (now.blended[0] - now.output[0]) * scale))
     rows.append(("prediction", None, None, net.prediction[0]))
     labels, *numbers = zip(*rows, strict=True)

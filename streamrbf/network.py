@@ -34,9 +34,9 @@ def check_size(settings: Settings, n_inputs: int, n_outputs: int) -> None:
     refit = 16 * sizes["rls_terms"] ** 2 + sizes["rows"] * (n_inputs + n_outputs + 16)
     if (needed := 8 * (Net.length(sizes) + refit)) > MAX_BYTES:
         raise ValueError(
-            f"max_units={settings.max_units:,} and memory={settings.rows:,} with {n_inputs:,} inputs "
-            f"need {needed / 2**30:,.1f} GB, and the limit is {MAX_BYTES / 2**30:g} GB. Lower them, "
-            'or use solver="lms".'
+            f"max_units={settings.max_units:,} and memory={settings.rows:,} with {n_inputs:,} "
+            f"inputs need {needed / 2**30:,.1f} GB, and the limit is {MAX_BYTES / 2**30:g} GB. "
+            'Lower them, or use solver="lms".'
         )
 
 
@@ -79,7 +79,9 @@ class Network:
     def retune(self, settings: Settings) -> None:
         for name, value in vars(settings).items():
             if name not in MUTABLE and value != getattr(self.settings, name):
-                raise AttributeError(f"{name} is fixed once a model exists. Make a new one, or clone.")
+                raise AttributeError(
+                    f"{name} is fixed once a model exists. Make a new one, or clone."
+                )
         self.settings = settings
         settings.write(self.net.rules)
 
@@ -102,6 +104,8 @@ class Network:
     def widened(self, n_inputs: int, n_outputs: int) -> Network:
         """Return a network that knows all that this one does, with further inputs and outputs."""
         wider = Network(self.settings, n_inputs, n_outputs)
+        if not self.net.seen:
+            return wider
         d, added = self.n_inputs, n_inputs - self.n_inputs
         leaves = zip(self.net.leaves(self.sizes), wider.net.leaves(wider.sizes), strict=True)
         for (_, part, _, old), (_, _, _, new) in leaves:

@@ -17,7 +17,13 @@ from streamrbf.values import is_whole
 # Each tuple is in the order of the codes in core/state.py.
 CHOICES = {
     "solver": ("rls", "lms"),
-    "basis": ("gaussian", "multiquadric", "inverse_multiquadric", "thin_plate", "reflected_sigmoid"),
+    "basis": (
+        "gaussian",
+        "multiquadric",
+        "inverse_multiquadric",
+        "thin_plate",
+        "reflected_sigmoid",
+    ),
     "centers": ("kmeans", "gradient", "fixed"),
     "widths": ("gradient", "per_input", "neighbors", "isotropic", "fixed"),
     "trend": ("none", "constant", "linear"),
@@ -30,7 +36,9 @@ LEARNED_WIDTH = {"rls": 1.25, "lms": 0.6}
 
 def check_whole(name: str, value: Any, lowest: int, highest: int) -> None:
     if not (is_whole(value) and lowest <= value <= highest):
-        raise ValueError(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}.")
+        raise ValueError(
+            f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}."
+        )
 
 
 def check_real(name: str, value: Any, lowest: float, highest: float) -> None:
@@ -90,11 +98,10 @@ class Settings:
     def sizes(self, inputs: int, outputs: int) -> dict[str, int]:
         """Return the length of every axis in core/state.py."""
         rls = self.solver == "rls"
-        watching = rls and self.tracking and self.rows > 0
+        watching = self.tracking and self.rows > 0
         slots = int(self.max_units) + (CANDIDATES if rls else 0)
         live_terms = inputs + 1 + int(self.max_units)
         return {
-            "one": 1,
             "three": 3,
             "bins": BINS,
             "moments": MOMENTS,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from streamrbf.core.change import raise_alarm
 from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.forward import predict, raw_error
 from streamrbf.core.monitor import PLAUSIBLE_SIGMAS, mean_level
@@ -11,7 +12,7 @@ from streamrbf.core.survey import FEWEST_TO_DOUBT
 from streamrbf.core.vector import Array, blocks, every, maximum, minimum, where
 
 MOST_REPEATS = 8
-CONFIRMING = 0.25 # Believing the inputs must cut the squared error to this share.
+CONFIRMING = 0.25  # Believing the inputs must cut the squared error to this share.
 
 
 @inlined
@@ -83,7 +84,10 @@ def admit_inputs(net: Net) -> int:
     confirmed = False
     if redo:
         guessed = _believed_error(net)
-        confirmed = guessed > PLAUSIBLE_SIGMAS**2 * mean_level(net) and raw_error(net, net.model) < CONFIRMING * guessed
+        confirmed = (
+            guessed > PLAUSIBLE_SIGMAS**2 * mean_level(net)
+            and raw_error(net, net.model) < CONFIRMING * guessed
+        )
     for i in range(net.n_inputs):
         value = input_value(net, i)
         if value != value:
@@ -112,9 +116,11 @@ def admit_targets(net: Net, status: int) -> bool:
         target = net.targets[output]
         error = scaled(scaling, output, target) - now.output[output]
         known = abs(target) <= LARGEST
-        if known and net.rules.robust and status != CONFIRMED and is_far(scaling, output, target):
+        if known and net.rules.robust and is_far(scaling, output, target):
             predicted = abs(error) < scaling.reach[output] * scaling.inverse[output]
-            known = predicted or has_lasted(scaling, output, net.seen)
+            known = predicted or status == CONFIRMED or has_lasted(scaling, output, net.seen)
+            if known:
+                raise_alarm(net, 1)
         if known:
             if scaling.reach[output] == 0.0 and target != scaling.high[output]:
                 net.refit_in = 0.0  # The first value or change: there is no scale for it yet.

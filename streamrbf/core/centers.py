@@ -27,7 +27,7 @@ def nearest(distance: Array, n_units: int) -> tuple[int, float]:
 
 @inlined
 def move_by_kmeans(net: Net, layer: Layer, unit: int, surprise: float) -> None:
-    """c += (z - c) m / Σ m. The mass m is the sample's surprise, so centers gather where error is."""
+    """c += (z - c) m / Σ m. The mass m is the surprise, so centers gather where error is."""
     mass, z, centers = min(surprise, HEAVIEST_SAMPLE), net.now.z, layer.centers
     layer.mass[unit] = min(layer.mass[unit] + mass, HEAVIEST_CENTER)
     step = mass / (layer.mass[unit] + 1e-300)

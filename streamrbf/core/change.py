@@ -1,9 +1,12 @@
-"""RLS: abrupt changes of plant.
+"""Abrupt changes of plant.
 
 A run of large errors raises the alarm, and the model is copied aside. After a trial, the model is
 refitted to all samples, old and new. If that cannot explain the new ones, but a fit to them alone
 can, the change is real: the copy goes on the shelf, and its samples leave the fit. If the model
 already on the shelf does well in the trial, its regime has returned.
+
+A target that moves far out of its range and stays there is a change too. LMS, which
+follows other changes by itself, watches for that alone.
 """
 
 from __future__ import annotations
@@ -11,10 +14,11 @@ from __future__ import annotations
 from streamrbf.core.compiler import allocating, inlined, kernel
 from streamrbf.core.forward import n_terms, raw_error
 from streamrbf.core.linalg import copy, fill
-from streamrbf.core.monitor import mean_level
+from streamrbf.core.monitor import mean_level, start_afresh
 from streamrbf.core.refit import judge_rows
+from streamrbf.core.scaling import is_far
 from streamrbf.core.solve import choose_ridges, normal_equations
-from streamrbf.core.state import ON_TRIAL, Model, Net, Samples
+from streamrbf.core.state import ON_TRIAL, RLS, Model, Net, Samples
 
 LARGE = 9.0  # A squared error, over its level before the run.
 ALARM = 6.0
@@ -37,19 +41,19 @@ def watch(net: Net, square: float) -> None:
     share = min(square / (LARGE * change.baseline + 1e-300), 1.0)
     change.alarm = max(change.alarm + share - 0.4, 0.0)
     if change.alarm > ALARM:
-        _raise_alarm(net)
+        raise_alarm(net, 0)
 
 
 @kernel
-def _raise_alarm(net: Net) -> None:
+def raise_alarm(net: Net, far: int) -> None:
     change = net.change
     change.alarm = 0.0
-    if net.fitted < FEWEST_FITTED:
+    if net.fitted < FEWEST_FITTED or change.onset or not len(change.before.weights):
         return
-    change.onset = net.seen
+    change.onset, change.far = net.seen, far
     change.before_error = change.shelf_error = 0.0
     copy(net.model.block, change.before.block)
-    change.before.error_level = change.baseline
+    change.before.error_level = change.baseline if net.rules.solver == RLS else mean_level(net)
 
 
 @inlined
@@ -86,7 +90,9 @@ def judge_trial(net: Net) -> bool:
     if change.shelved:
         change.shelf_error += rate * (raw_error(net, change.shelf) - change.shelf_error)
         usual = change.shelf.error_level * _rescaling(net, change.shelf)
-        if length >= SHORTEST_TRIAL and change.shelf_error < min(usual / CLEAR_WIN, CLEAR_WIN * change.before_error):
+        if length >= SHORTEST_TRIAL and change.shelf_error < min(
+            usual / CLEAR_WIN, CLEAR_WIN * change.before_error
+        ):
             _reinstate(net, change.shelf)
             _switch(net, net.model.regime)
             net.fitted, change.onset = net.rules.memory, 0
@@ -123,13 +129,17 @@ def _is_irreconcilable(net: Net, samples: Samples) -> bool:
 def give_verdict(net: Net, samples: Samples) -> bool:
     """After the refit to all samples: return whether the plant has changed, to refit again."""
     change = net.change
-    changed = change.before_error > DECISIVE * change.before.error_level
-    # A new operating region is no change: one model can hold it beside the old ones.
-    if changed and _is_irreconcilable(net, samples):
+    changed = False
+    for output in range(net.n_outputs if change.far else 0):
+        changed |= is_far(change.before.targets, output, net.targets[output])
+    if changed:  # The first rows may straddle the move, with lags from both sides.
+        change.onset = (change.onset + net.seen) // 2
+    elif net.rules.solver == RLS and change.before_error > DECISIVE * change.before.error_level:
+        # A new operating region is no change: one model can hold it beside the old ones.
+        changed = _is_irreconcilable(net, samples)
+    if changed:
         change.regimes += 1
         _switch(net, change.regimes)
-        net.monitor.count = 0
-    else:
-        changed = False
+        start_afresh(net)
     change.onset = change.over = 0
     return changed

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from streamrbf.core.basis import activate
 from streamrbf.core.compiler import inlined, kernel
-from streamrbf.core.linalg import combine, dot
 from streamrbf.core.hedge import hedge, is_strange
+from streamrbf.core.linalg import combine, dot
 from streamrbf.core.scaling import read_inputs, standardize, unscaled
 from streamrbf.core.state import Model, Net
 from streamrbf.core.tracker import correction
-
 
 
 @inlined

@@ -9,8 +9,6 @@ from streamrbf.core.centers import nearest
 from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.state import (
     LMS,
-    WIDTHS_ISOTROPIC,
-    WIDTHS_NEIGHBORS,
     WIDTHS_PER_INPUT,
     Layer,
     Net,

@@ -47,8 +47,14 @@ def judge_hedge(net: Net) -> None:
     """Note whether an extreme input turned out a glitch or real, if the target leaves no doubt."""
     now, if_real, if_glitch = net.now, 0.0, 0.0
     for output in range(net.n_outputs):
-        target, weight = now.output[output] + now.error[output], now.known[output] / net.monitor.level[output]
+        target, weight = (
+            now.output[output] + now.error[output],
+            now.known[output] / net.monitor.level[output],
+        )
         if_real += weight * (target - now.believed[output]) ** 2
         if_glitch += weight * (target - now.tamed[output]) ** 2
-    if now.extreme and max(if_real, if_glitch) > 4.0 * min(if_real, if_glitch) + 25.0 * net.n_outputs:
+    if (
+        now.extreme
+        and max(if_real, if_glitch) > 4.0 * min(if_real, if_glitch) + 25.0 * net.n_outputs
+    ):
         net.glitchiness += CREDENCE_RATE * ((if_glitch < if_real) - net.glitchiness)

@@ -18,7 +18,9 @@ def predict_sample(net: Net) -> float:
 
 
 @entry
-def learn_sample(net: Net) -> None:
+def learn_sample(net: Net, target: float, weight: float) -> None:
+    """Any targets after the first are in `net.targets`."""
+    net.targets[0], net.weight = target, weight
     learn(net, predict(net))
 
 
@@ -50,7 +52,7 @@ def predict_rows(net: Net, inputs: Array, predictions: Array) -> None:
 def run_rows(net: Net, inputs: Array, targets: Array, weights: Array, predictions: Array) -> None:
     """Predict each row, then learn it."""
     for row in range(len(inputs)):
-        net.weight[0] = weights[row]
+        net.weight = weights[row]
         for output in range(net.n_outputs):
             net.targets[output] = targets[row, output]
         learn(net, _predict_row(net, inputs, row, predictions))

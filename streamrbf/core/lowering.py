@@ -91,7 +91,9 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) ->
 def _get(context: Any, builder: Any, record_type: RecordType, record: Any, name: str) -> Any:
     kind = record_type.field_type(name)
     if name == "block":
-        return _view(context, builder, kind, record, [_load(builder, _slot(builder, record, 0), fixed=True)])
+        return _view(
+            context, builder, kind, record, [_load(builder, _slot(builder, record, 0), fixed=True)]
+        )
     part = record_type.kind.fields[name]
     if part.kind in (float, int):
         pointer = _slot(builder, record, part.slot, context.get_value_type(kind))
@@ -113,7 +115,7 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
 
 
 def record_at(block: Array, like: Record) -> Any:
-    """Open a block as a record of the same class as `like`. It must be laid out already, and stay alive."""
+    """Open a block as a record of the class of `like`. It must be laid out, and stay alive."""
     return type(like)(block)
 
 

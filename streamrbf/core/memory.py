@@ -79,7 +79,9 @@ def spare_unusual(net: Net, samples: Samples) -> None:
         if _faded(net, row):
             combine(samples.inputs[n], net.precision, d, d, whitened)
             score[row] = dot(samples.inputs[n], whitened, d) * uniform(row, net.seen)
-            score[row] *= 1.0 if samples.weight[n] > 0.5 * memory.weight[row] / net.mean_weight else 0.0
+            score[row] *= (
+                1.0 if samples.weight[n] > 0.5 * memory.weight[row] / net.mean_weight else 0.0
+            )
             n += 1
     low, high = 1e-9, 1e9
     for _ in range(10):  # Bisect for the score that the spared share exceeds.

@@ -6,6 +6,7 @@ import math
 
 from streamrbf.core.calibration import bin_of, fade, quantile
 from streamrbf.core.compiler import inlined, kernel
+from streamrbf.core.linalg import fill
 from streamrbf.core.scaling import guess_variance
 from streamrbf.core.state import Net
 
@@ -64,6 +65,16 @@ def observe(net: Net, weight_of_guesses: float, calibrate: bool) -> None:
             square = weight_of_guesses * miss / _spread(net)
             monitor.recent[output] = _average(recent, square, RECENT_RATE, monitor.count)
     monitor.count += 1
+
+
+@kernel
+def start_afresh(net: Net) -> None:
+    """Forget the errors so far, which say nothing about those to come."""
+    net.monitor.count = 0
+    for output in range(net.n_outputs):
+        fill(net.tracker.weights[output], 0.0)
+        fill(net.tracker.moments[output], 0.0)
+    fill(net.tracker.last_error, 0.0)
 
 
 @kernel

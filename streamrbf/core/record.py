@@ -7,9 +7,11 @@ copy of the block is a copy of the record.
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -24,7 +26,7 @@ def pad(length: int) -> int:
 
 def aligned_zeros(*shape: int) -> Array:
     """Return zeros that start on a cache line, where vector loads are fastest."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     raw = np.zeros(size + LANES)
     start = -raw.ctypes.data // 8 % LANES
     return raw[start : start + size].reshape(shape)
@@ -52,8 +54,8 @@ class Field:
         if self.kind is int:
             return number
         if self.kind is Array:
-            shape = record.header[self.slot + 1 : self.slot + 1 + len(self.axes)]
-            return record.block[number : number + shape.prod()].reshape(shape)
+            shape = record.header[self.slot + 1 : self.slot + 1 + len(self.axes)].tolist()
+            return record.block[number : number + math.prod(shape)].reshape(shape)
         return self.kind(record.block[number:])
 
     def __set__(self, record: Record, value: float) -> None:
@@ -123,36 +125,21 @@ class Record(int):
         raise TypeError("A record is an address. Copy its block, or save what export() returns.")
 
     @classmethod
-    def _extents(cls, sizes: Sizes) -> Iterator[tuple[Field, int]]:
-        for part in cls.fields.values():
-            if part.kind is Array:
-                yield part, int(np.prod(part.padded_shape(sizes), dtype=object))
-            elif part.kind not in (float, int):
-                yield part, part.kind.length(part.inner(sizes))
+    def _layout(cls, sizes: Sizes) -> dict[int, int]:
+        return _lay_out(cast(Any, cls), tuple(sizes.items()))
 
     @classmethod
     def length(cls, sizes: Sizes) -> int:
         """Return how many floats the block takes."""
-        return cls.header_length + sum(extent for _, extent in cls._extents(sizes))
+        return cls._layout(sizes)[0]
 
     @classmethod
     def allocate(cls, sizes: Sizes) -> Self:
         """Return a record of zeros."""
-        block = aligned_zeros(cls.length(sizes))
-        cls._lay_out(block.view(np.int64), sizes)
+        header = cls._layout(sizes)
+        block = aligned_zeros(header[0])
+        block.view(np.int64)[list(header)] = list(header.values())
         return cls(block)
-
-    @classmethod
-    def _lay_out(cls, header: Array, sizes: Sizes) -> None:
-        offset = cls.header_length
-        for part, extent in cls._extents(sizes):
-            if part.kind is Array:
-                header[part.slot + 1 : part.slot + 1 + len(part.axes)] = part.padded_shape(sizes)
-            else:
-                part.kind._lay_out(header[offset:], part.inner(sizes))
-            header[part.slot] = offset
-            offset += extent
-        header[0] = offset
 
     def leaves(self, sizes: Sizes, prefix: str = "") -> Iterator[tuple[str, Field, Sizes, Array]]:
         """Yield each saved scalar and array: its dotted name, field, sizes and unpadded view."""
@@ -187,3 +174,22 @@ class Record(int):
             if np.isinf(value).any() or (np.isnan(value).any() and not part.gaps):
                 raise ValueError(f"The saved {name} is not finite.")
             view[...] = value
+
+
+@functools.lru_cache(maxsize=256)
+def _lay_out(kind: type[Record], named_sizes: tuple[tuple[str, int], ...]) -> dict[int, int]:
+    """Return the offsets, shapes and lengths in a record's headers, by their place in the block."""
+    sizes, header, offset = dict(named_sizes), {}, kind.header_length
+    for part in kind.fields.values():
+        if part.kind in (float, int):
+            continue
+        header[part.slot] = offset
+        if part.kind is Array:
+            shape = part.padded_shape(sizes)
+            header.update(enumerate(shape, part.slot + 1))
+            offset += math.prod(shape)
+        else:
+            inner = part.kind._layout(part.inner(sizes))
+            header.update({offset + place: value for place, value in inner.items()})
+            offset += inner[0]
+    return header | {0: offset}

@@ -25,7 +25,8 @@ from streamrbf.core.widths import widths_from_centers
 
 CAUTION = 0.01  # The cautious fit's ridge, as a share of each input's variance.
 LEAST_INERTIA, MOST_INERTIA = 0.01, 2.0
-K1 = 3.0
+YOUNG = 300
+HEAVY_TAIL = 3.0  # Errors count toward the level up to this many times the limit that it sets.
 
 
 @allocating
@@ -50,7 +51,7 @@ def judge_rows(net: Net, samples: Samples, trusted: bool) -> Array:
     for _ in range(4):  # Toward the level at which errors, so capped, average to that level.
         capped = 0.0
         for row in range(n):
-            capped += min(surprise[row], K1 * limit)
+            capped += min(surprise[row], HEAVY_TAIL * limit)
         limit = PLAUSIBLE_SIGMAS**2 * max(capped / n, 1.0)
     cost = zero_row(outputs)
     for row in range(n):
@@ -124,11 +125,11 @@ def refit_rls(net: Net, samples: Samples, trusted: bool) -> float:
         fit = solve(net, gram, ridge, d + 1 + draft.n_units)
         if not moved:
             break
-        if _gain(net, cost, fit) > -K2:
-            net.inertia = max(net.inertia / K3, LEAST_INERTIA)
+        if _gain(net, cost, fit) > 0.0:
+            net.inertia = max(net.inertia / 1.5, LEAST_INERTIA)
             break
         # The centers moved for the worse. Put them back, and move them less from now on.
-        moved, net.inertia = False, min(K4 * net.inertia, MOST_INERTIA)
+        moved, net.inertia = False, min(3.0 * net.inertia, MOST_INERTIA)
         copy(start, draft.block)
         for i in range(d):
             for unit in range(live.n_units):
@@ -136,12 +137,9 @@ def refit_rls(net: Net, samples: Samples, trusted: bool) -> float:
     if draft.n_units and rules.widths <= WIDTHS_PER_INPUT:
         gram, fit = tune_widths(net, samples, gram, ridge, fit, noise)
     adopt(net, gram, fit, mass)
-    if not trusted:
-        for output in range(net.n_outputs):
-            net.monitor.level[output] = max(noise[output], LOWEST_LEVEL)
+    for output in range(net.n_outputs):
+        level = net.monitor.level[output] if trusted else noise[output]
+        if net.monitor.count < YOUNG:  # The first, large errors would linger in the level.
+            level = min(level, 4.0 * noise[output])
+        net.monitor.level[output] = max(level, LOWEST_LEVEL)
     return _gain(net, cost, fit)
-
-
-K2 = 0.0
-K3 = 1.5
-K4 = 3.0

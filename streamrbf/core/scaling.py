@@ -108,7 +108,7 @@ def _read_carefully(net: Net) -> None:
 
 @kernel
 def _impute(net: Net) -> None:
-    """Give the unknown inputs their mean given the known: minimize zᵀ Λ z by conjugate gradients."""
+    """Give unknown inputs their mean given the known: minimize zᵀ Λ z by conjugate gradients."""
     now, n = net.now, net.n_inputs
     z, unknown = now.z, now.unknown
     residual, direction, product = now.work[0], now.work[1], now.work[2]

@@ -118,6 +118,7 @@ class Change(Record):
     alarm: float = real()
     baseline: float = real()
     onset: int = count()  # The sample at which the running trial began, or 0.
+    far: int = count()  # 1 if the trial began because the target left its range for good.
     over: int = count()  # 1 once the trial awaits its verdict.
     regimes: int = count()
     shelved: int = count(most="watching")
@@ -160,10 +161,10 @@ class Net(Record):
     n_inputs: int = setting()
     n_outputs: int = setting()
     rules: Rules = nested(Rules, saved=False)
-    # The sample, raw. These three are adjacent, so that Python fills them with one call.
+    # The sample, raw.
     inputs: Array = array("inputs", saved=False)
     targets: Array = array("outputs", saved=False)
-    weight: Array = array("one", saved=False)
+    weight: float = real(saved=False)
     prediction: Array = array("outputs", saved=False)  # Out: in the targets' own units.
     now: Pass = nested(Pass, saved=False)
 

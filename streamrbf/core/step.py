@@ -9,7 +9,7 @@ from streamrbf.core.basis import activate, unit_pulls
 from streamrbf.core.centers import move_by_gradient, move_by_kmeans, nearest
 from streamrbf.core.change import give_verdict, judge_trial, watch
 from streamrbf.core.compiler import allocating, inlined, kernel
-from streamrbf.core.forward import n_terms, predict
+from streamrbf.core.forward import n_terms
 from streamrbf.core.growth import (
     HIGH_ERROR,
     SHORTEST_PAUSE,
@@ -33,8 +33,6 @@ from streamrbf.core.state import (
     LMS,
     PLAUSIBLE,
     RLS,
-    WIDTHS_ISOTROPIC,
-    WIDTHS_NEIGHBORS,
     WIDTHS_PER_INPUT,
     Net,
     Samples,
@@ -46,6 +44,9 @@ from streamrbf.core.widths import descend_shapes, descend_widths, widths_from_ce
 
 REFIT_GROWTH = 0.2  # Refit each time the regime's samples have grown by this share,
 LONGEST_GAP = 4000.0  # and at least this often.
+WORTHWHILE = 0.2  # A refit that removes less of the squared error puts off the next,
+PATIENCE = 2.0  # by up to this many further gaps once the memory is full.
+LMS_REFIT_GROWTH = 0.5
 THOROUGH_SHARE = 0.125
 THOROUGH_START = 1500
 
@@ -87,7 +88,7 @@ def _descend(net: Net, weight: float) -> None:
 @inlined
 def _is_thorough(net: Net) -> bool:
     """LMS learns its weights from every sample, but does the slower work on a share of them."""
-    if net.rules.solver == RLS or net.seen < THOROUGH_START:
+    if net.rules.solver == RLS or net.fitted < THOROUGH_START:
         return True
     # Multiples of the golden ratio fall in step with no cycle in the data.
     return (net.seen * 40503) & 0xFFFF < THOROUGH_SHARE * 0x10000
@@ -100,14 +101,20 @@ def _adapt_layer(net: Net, surprise: float, weight: float) -> None:
     if live.n_units:
         if rules.solver == LMS:
             credit_units(net)
-        if rules.solver == LMS or rules.centers == CENTERS_GRADIENT or rules.widths == WIDTHS_PER_INPUT:
+        if (
+            rules.solver == LMS
+            or rules.centers == CENTERS_GRADIENT
+            or rules.widths == WIDTHS_PER_INPUT
+        ):
             _descend(net, weight)
         if rules.centers == CENTERS_KMEANS:
             move_by_kmeans(net, live if rules.solver == LMS else net.draft, unit, surprise)
     if (surprise > HIGH_ERROR or not rules.growth) and rules.max_units and net.seen > WARM_UP:
         if rules.solver == RLS:
             propose_unit(net, surprise)
-        elif net.seen - net.grown_at > SHORTEST_PAUSE + net.growth_pause and is_apart(net, live, distance):
+        elif net.seen - net.grown_at > SHORTEST_PAUSE + net.growth_pause and is_apart(
+            net, live, distance
+        ):
             grow_or_prune(net)
 
 
@@ -144,13 +151,14 @@ def update(net: Net, ordinary: bool) -> None:
         wild = surprise * (1.0 / PLAUSIBLE_SIGMAS**2) - now.leverage
         if wild > noise:
             trust = 1.0 / wild
-    weight = min(net.weight[0] / net.mean_weight, 1e6) * trust
+    weight = min(net.weight / net.mean_weight, 1e6) * trust
 
     if rules.tracking:
         for output in range(net.n_outputs):
             if now.known[output]:
                 track(net, output, now.error[output] * (1.0 if trust == 1.0 else math.sqrt(trust)))
     if stuck:
+        net.change.onset, net.change.alarm = 0, 0.0  # A stuck sensor is no change of plant.
         return
     if rules.solver == RLS:
         update_rls(net, n_terms(net), max(weight, 1e-100))
@@ -159,7 +167,9 @@ def update(net: Net, ordinary: bool) -> None:
     net.fitted += 1
     on_trial = net.change.onset != 0
     if rules.memory and (thorough or on_trial or not ordinary):
-        remember(net, net.weight[0] * certainty, row_status(net, status), ordinary and now.n_unknown == 0)
+        remember(
+            net, net.weight * certainty, row_status(net, status), ordinary and now.n_unknown == 0
+        )
     if rules.solver == RLS and rules.tracking and rules.memory and not on_trial:
         watch(net, square * certainty)
     observe(net, certainty, thorough)
@@ -198,21 +208,19 @@ def refit(net: Net, samples: Samples) -> None:
         gain = refit_rls(net, samples, not upset and net.monitor.count >= 4 * WARM_UP)
         net.fitted = n if n < rules.memory // 2 else max(net.fitted, n)
         # Come back sooner while refits pay.
-        share = REFIT_GROWTH * min(max(K5 / max(gain, 1e-3), 1.0), 1.0 + (K6 - 1.0) * n / rules.memory)
+        share = REFIT_GROWTH * min(
+            max(WORTHWHILE / max(gain, 1e-3), 1.0),
+            1.0 + PATIENCE * min(n / (rules.memory + 1.0), 1.0),
+        )
         if rules.forgetting < 1.0:
             # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
             share = min(share, 9.0 / (1.0 - rules.forgetting) / net.fitted)
         net.refit_in = min(share * net.fitted, LONGEST_GAP)
     else:
-        if upset or n < 4 * WARM_UP:
+        if upset or n < 4 * WARM_UP or not net.monitor.count:
             _replay(net, samples)
         widths_from_centers(net, net.model.layer)
         net.refit_in = min(LMS_REFIT_GROWTH * (n if n < rules.memory else net.seen), LONGEST_GAP)
-
-
-K5 = 0.2
-K6 = 3.0
-LMS_REFIT_GROWTH = 0.5
 
 
 @allocating
@@ -232,7 +240,7 @@ def teaches(net: Net) -> bool:
     any_target = False
     for output in range(net.n_outputs):
         any_target |= abs(net.targets[output]) <= LARGEST
-    return any_target and net.weight[0] > 0.0
+    return any_target and net.weight > 0.0
 
 
 @allocating

@@ -10,12 +10,12 @@ from streamrbf.core.linalg import (
     cholesky,
     copy,
     dot,
-    fill,
     invert_upper,
     outer_square,
     zero_row,
     zeros,
 )
+from streamrbf.core.monitor import start_afresh
 from streamrbf.core.scaling import standardize
 from streamrbf.core.state import (
     CONFIRMED,
@@ -50,7 +50,10 @@ def _bounds(values: Array, weight: Array) -> Array:
             lows[rank, k], highs[rank, k] = splat(LARGEST), splat(-LARGEST)
         for row in range(n):
             known = abs(values[row, k]) <= (LARGEST if weight[row] > 0.0 else -1.0)
-            low, high = where(known, values[row, k], LARGEST), where(known, values[row, k], -LARGEST)
+            low, high = (
+                where(known, values[row, k], LARGEST),
+                where(known, values[row, k], -LARGEST),
+            )
             if every((low >= lows[depth - 1, k]) & (high <= highs[depth - 1, k])):
                 continue
             for rank in range(depth):  # Insertion into the sorted extremes.
@@ -71,7 +74,11 @@ def _drop_spikes(values: Array, bounds: Array, samples: Samples) -> None:
         if samples.status[row] == UNCHECKED:
             for i in range(values.shape[1]):
                 low, high, value = bounds[0, i], bounds[1, i], values[row, i]
-                if low < high and value == value and max(low - value, value - high) > REACH * (high - low):
+                if (
+                    low < high
+                    and value == value
+                    and max(low - value, value - high) > REACH * (high - low)
+                ):
                     samples.weight[row] = 0.0
 
 
@@ -91,7 +98,11 @@ def _set_scaling(scaling: Scaling, values: Array, bounds: Array, samples: Sample
             value = values[row, k]
             known = abs(value) <= (LARGEST if samples.weight[row] > 0.0 else -1.0)
             unit = where(known, (minimum(maximum(value, low), high) - middle) * shrink, 0.0)
-            count, first, second = count + where(known, 1.0, 0.0), first + unit, second + unit * unit
+            count, first, second = (
+                count + where(known, 1.0, 0.0),
+                first + unit,
+                second + unit * unit,
+            )
             if samples.status[row] == CONFIRMED:
                 least, most = minimum(value, least), maximum(value, most)
         first, second = first / maximum(count, 1.0), second / maximum(count, 1.0)
@@ -107,7 +118,15 @@ def _set_scaling(scaling: Scaling, values: Array, bounds: Array, samples: Sample
 
 
 @allocating
-def _rescale(scaling: Scaling, values: Array, bounds: Array, samples: Samples, center: bool, divide: bool, n: int) -> Array:
+def _rescale(
+    scaling: Scaling,
+    values: Array,
+    bounds: Array,
+    samples: Samples,
+    center: bool,
+    divide: bool,
+    n: int,
+) -> Array:
     """Set a new scaling. Return rows a and b such that old z = a * new z + b."""
     change = zeros(3, n)
     copy(scaling.inverse, change[0])
@@ -136,10 +155,14 @@ def _carry_layer(net: Net, layer: Layer, change: Array) -> None:
     for i in range(net.n_inputs):
         a, b = change[0, i], change[1, i]
         for unit in range(layer.n_units):
-            layer.centers[i, unit] = min(max((layer.centers[i, unit] - b) / a, -1e9), 1e9) if a > 0.0 else 0.0
+            layer.centers[i, unit] = (
+                min(max((layer.centers[i, unit] - b) / a, -1e9), 1e9) if a > 0.0 else 0.0
+            )
         if scale[i] == 0.0:
             layer.relevance[i] = 0.0
-        elif layer.relevance[i] * a > 0.0 and layer.n_units and net.rules.widths <= WIDTHS_PER_INPUT:
+        elif (
+            layer.relevance[i] * a > 0.0 and layer.n_units and net.rules.widths <= WIDTHS_PER_INPUT
+        ):
             layer.relevance[i] = min(max(layer.relevance[i] * a * a, 1e-12), BOUND)
         else:
             layer.relevance[i] = 1.0 / varied
@@ -188,8 +211,24 @@ def survey(net: Net, samples: Samples) -> bool:
     if rules.robust:
         _drop_spikes(samples.inputs, input_bounds, samples)
         _drop_spikes(samples.targets, target_bounds, samples)
-    inputs = _rescale(model.inputs, samples.inputs, input_bounds, samples, rules.scale != 0, rules.scale != 0, net.n_inputs)
-    targets = _rescale(model.targets, samples.targets, target_bounds, samples, rules.trend != TREND_NONE, n > 0, net.n_outputs)
+    inputs = _rescale(
+        model.inputs,
+        samples.inputs,
+        input_bounds,
+        samples,
+        rules.scale != 0,
+        rules.scale != 0,
+        net.n_inputs,
+    )
+    targets = _rescale(
+        model.targets,
+        samples.targets,
+        target_bounds,
+        samples,
+        rules.trend != TREND_NONE,
+        n > 0,
+        net.n_outputs,
+    )
 
     upset = False
     for output in range(net.n_outputs):
@@ -201,11 +240,7 @@ def survey(net: Net, samples: Samples) -> bool:
         net.monitor.level[output] = max(net.monitor.level[output] * gain * gain, 1e-26)
         net.monitor.recent[output] = max(net.monitor.recent[output] * gain * gain, 1e-26)
     if upset:
-        net.monitor.count = 0
-        for output in range(net.n_outputs):
-            fill(net.tracker.weights[output], 0.0)
-            fill(net.tracker.moments[output], 0.0)
-        fill(net.tracker.last_error, 0.0)
+        start_afresh(net)
     _carry_layer(net, model.layer, inputs)
     _carry_layer(net, net.draft, inputs)
 
@@ -218,10 +253,18 @@ def survey(net: Net, samples: Samples) -> bool:
         z = samples.inputs[row]
         standardize(model.inputs, z, z)
         for output in range(net.n_outputs):
-            target = (samples.targets[row, output] - model.targets.mean[output]) * model.targets.inverse[output]
-            samples.targets[row, output] = min(max(target, -1e9), 1e9) if target == target else math.nan
+            target = (
+                samples.targets[row, output] - model.targets.mean[output]
+            ) * model.targets.inverse[output]
+            samples.targets[row, output] = (
+                min(max(target, -1e9), 1e9) if target == target else math.nan
+            )
         samples.weight[row] /= net.mean_weight
         if rules.robust:  # No row may outweigh the rest by lying far out.
-            samples.weight[row] *= min(1.0, 100.0 * (net.n_inputs + 1) / (dot(z, z, net.n_inputs) + 1.0)) if rules.scale else 1.0
+            samples.weight[row] *= (
+                min(1.0, 100.0 * (net.n_inputs + 1) / (dot(z, z, net.n_inputs) + 1.0))
+                if rules.scale
+                else 1.0
+            )
     _set_precision(net, samples)
     return upset

@@ -11,7 +11,7 @@ from streamrbf.core.state import Net
 from streamrbf.core.vector import blocks
 
 STEP = 0.3
-LEAK = 0.005
+LEAK = 0.002
 BLEND_RATE = 0.02
 LAG_RATE = 0.005
 # Columns of `moments`: each guess's running product with its target and with itself, and its share.
@@ -40,12 +40,18 @@ def track(net: Net, output: int, error: float) -> None:
     weights, moments = tracker.weights[output], tracker.moments[output]
     guess, last = now.tracked[output], tracker.last_error[output]
     left = error - moments[LINEAR_SHARE] * guess
+    # In units of the recent error, so that a burst is soon outweighed.
+    unit = 1.0 / (
+        net.monitor.recent[output] + 0.05 * (error * error + guess * guess + last * last) + 1e-30
+    )
 
-    moments[LINEAR_CROSS] += BLEND_RATE * (error * guess - moments[LINEAR_CROSS])
-    moments[LINEAR_SQUARE] += BLEND_RATE * (guess * guess - moments[LINEAR_SQUARE])
+    moments[LINEAR_CROSS] += BLEND_RATE * (unit * error * guess - moments[LINEAR_CROSS])
+    moments[LINEAR_SQUARE] += BLEND_RATE * (unit * guess * guess - moments[LINEAR_SQUARE])
     moments[LINEAR_SHARE] = max(_share(moments[LINEAR_CROSS], moments[LINEAR_SQUARE], 0.0), 0.0)
-    moments[LAG_CROSS] += LAG_RATE * (left * last - moments[LAG_CROSS])
-    moments[LAG_SQUARE] += LAG_RATE * (0.5 * (left * left + last * last) - moments[LAG_SQUARE])
+    moments[LAG_CROSS] += LAG_RATE * (unit * left * last - moments[LAG_CROSS])
+    moments[LAG_SQUARE] += LAG_RATE * (
+        0.5 * unit * (left * left + last * last) - moments[LAG_SQUARE]
+    )
     moments[LAG_SHARE] = _share(moments[LAG_CROSS], moments[LAG_SQUARE], 0.05)
     tracker.last_error[output] = left
 

@@ -6,7 +6,16 @@ import math
 
 from streamrbf.core.basis import activate, unit_pulls
 from streamrbf.core.compiler import allocating, kernel
-from streamrbf.core.linalg import add_gram, back_substitute, cholesky, copy, dot, uniform, zero_row, zeros
+from streamrbf.core.linalg import (
+    add_gram,
+    back_substitute,
+    cholesky,
+    copy,
+    dot,
+    uniform,
+    zero_row,
+    zeros,
+)
 from streamrbf.core.solve import Fit, normal_equations, solve, weigh_rows
 from streamrbf.core.state import Layer, Net, Samples
 from streamrbf.core.survey import CHUNK
@@ -15,7 +24,7 @@ from streamrbf.core.widths import BOUND, relevance_gradient
 
 PRIOR = 4.0  # The precision of a Gaussian prior on each logarithm, about its starting value.
 LARGEST_STEP = 1.0
-TRIES = 2
+RETRY_ROWS = 1500  # With more, a second try would make the step too slow for a control loop.
 LEAST_DAMPING, MOST_DAMPING = 1e-4, 10.0
 
 
@@ -72,7 +81,9 @@ def _deviations(net: Net, layer: Layer, deviation: Array) -> float:
     for unit in range(m):
         deviation[unit] = math.log(layer.sharpness[unit] * net.rules.width**2)
     for i in range(net.n_inputs):
-        deviation[m + i] = math.log(layer.relevance[i] * varied) if layer.relevance[i] > 0.0 else 0.0
+        deviation[m + i] = (
+            math.log(layer.relevance[i] * varied) if layer.relevance[i] > 0.0 else 0.0
+        )
     return PRIOR * dot(deviation, deviation, m + net.n_inputs)
 
 
@@ -85,11 +96,13 @@ def _misfit(net: Net, fit: Fit, noise: Array) -> float:
 
 
 @allocating
-def tune_widths(net: Net, samples: Samples, gram: Array, ridge: Array, fit: Fit, noise: Array) -> tuple[Array, Fit]:
+def tune_widths(
+    net: Net, samples: Samples, gram: Array, ridge: Array, fit: Fit, noise: Array
+) -> tuple[Array, Fit]:
     """Step the draft's widths if that lowers the cost. Return the Gram matrix and fit that hold."""
     layer, d, m = net.draft, net.n_inputs, net.draft.n_units
     n, n_widths = d + 1 + m, m + d
-    unknowns = n + n_widths
+    unknowns, rows = n + n_widths, len(samples.weight)
     system, deviation = _linearize(net, layer, samples, fit, noise), zero_row(n_widths)
     misfit = _misfit(net, fit, noise)
     to_beat = misfit + _deviations(net, layer, deviation)
@@ -99,10 +112,12 @@ def tune_widths(net: Net, samples: Samples, gram: Array, ridge: Array, fit: Fit,
         penalties[i] = ridge[i]
     for j in range(n_widths):
         system[n + j, unknowns] -= PRIOR * deviation[j]
-    for _ in range(int(TRIES)):
+    for _ in range(2 if rows < RETRY_ROWS else 1):
         for j in range(n_widths):
             penalties[n + j] = PRIOR + net.damping * misfit / net.n_outputs
-        back_substitute(cholesky(system, penalties, unknowns, unknowns + 1), unknowns, unknowns, step)
+        back_substitute(
+            cholesky(system, penalties, unknowns, unknowns + 1), unknowns, unknowns, step
+        )
         for j in range(n_widths):
             factor = math.exp(min(max(step[n + j], -LARGEST_STEP), LARGEST_STEP))
             if j < m:

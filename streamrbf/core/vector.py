@@ -224,7 +224,11 @@ _define(
 )
 _define(
     where,
-    [_vector(_mask, yes, no) for yes in (_vector, types.float64) for no in (_vector, types.float64)],
+    [
+        _vector(_mask, yes, no)
+        for yes in (_vector, types.float64)
+        for no in (_vector, types.float64)
+    ],
     lambda b, mask, yes, no: b.select(mask, _splat(b, yes), _splat(b, no)),
 )
 

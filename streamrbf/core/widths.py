@@ -23,7 +23,9 @@ def _stepped(factor: Vector, step: Vector) -> Vector:
 
 
 @inlined
-def relevance_gradient(net: Net, layer: Layer, z: Array, pull: Array, n_units: int, i: int) -> float:
+def relevance_gradient(
+    net: Net, layer: Layer, z: Array, pull: Array, n_units: int, i: int
+) -> float:
     """Return Σ pull[k] d(distance[k]) / d ln(relevance[i])."""
     sums, centers = splat(0.0), layer.centers
     for k in blocks(n_units):
@@ -43,7 +45,9 @@ def descend_widths(net: Net, layer: Layer, descent: Array) -> None:
         sharpness[k] = _stepped(sharpness[k], SHARPNESS_STEP * descent[k] * distance[k])
     for i in range(net.n_inputs):
         step = RELEVANCE_STEP * relevance_gradient(net, layer, net.now.z, descent, layer.n_units, i)
-        relevance[i] = min(relevance[i] * (1.0 + min(max(step, -LARGEST_CHANGE), LARGEST_CHANGE)), BOUND)
+        relevance[i] = min(
+            relevance[i] * (1.0 + min(max(step, -LARGEST_CHANGE), LARGEST_CHANGE)), BOUND
+        )
 
 
 @kernel
@@ -59,7 +63,7 @@ def descend_shapes(net: Net, layer: Layer, n_units: int, descent: Array) -> None
 
 @kernel
 def widths_from_centers(net: Net, layer: Layer) -> None:
-    """If a rule sets the widths: the mean distance to the two nearest centers, or d_max / √(2 m)."""
+    """If a rule sets widths: the mean distance to the two nearest centers, or d_max / √(2 m)."""
     n_units, center, distance = layer.n_units, net.now.work[0], net.now.distance
     if n_units < 2 or not WIDTHS_NEIGHBORS <= net.rules.widths <= WIDTHS_ISOTROPIC:
         return
@@ -72,7 +76,10 @@ def widths_from_centers(net: Net, layer: Layer) -> None:
         for other in range(n_units):
             if other != unit:
                 farthest = max(farthest, distance[other])
-                first, second = min(first, distance[other]), min(second, max(first, distance[other]))
+                first, second = (
+                    min(first, distance[other]),
+                    min(second, max(first, distance[other])),
+                )
         mean = 0.5 * (math.sqrt(first) + math.sqrt(second if n_units > 2 else first))
         layer.sharpness[unit] = 1.0 / max((net.rules.width * mean) ** 2, 1e-12)
     if net.rules.widths == WIDTHS_ISOTROPIC:

@@ -25,13 +25,19 @@ class NetworkEstimator(Persistent):
     _named: NamedNetwork
 
     def _start(self, arguments: dict[str, Any], n_outputs: int = 1) -> None:
-        vars(self).update({name: arguments[name] for name in inspect.signature(type(self)).parameters})
+        vars(self).update(
+            {name: arguments[name] for name in inspect.signature(type(self)).parameters}
+        )
         if self._settings().rows < SMALLEST_MEMORY:
-            raise ValueError(f"memory must be at least {SMALLEST_MEMORY}, not {arguments['memory']}.")
+            raise ValueError(
+                f"memory must be at least {SMALLEST_MEMORY}, not {arguments['memory']}."
+            )
         self._named = NamedNetwork(Network(self._settings(), 0, n_outputs), [])
 
     def _settings(self, **changed: Any) -> Settings:
-        return Settings(**({name: vars(self)[name] for name in SETTINGS & vars(self).keys()} | changed))
+        return Settings(
+            **({name: vars(self)[name] for name in SETTINGS & vars(self).keys()} | changed)
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         # River's `mutate` and `clone` set attributes directly, and the kernels must hear of it.
@@ -60,7 +66,7 @@ class NetworkEstimator(Persistent):
         return ["weight"]
 
     def units(self) -> pd.DataFrame:
-        """Return a row for each unit: its weight, then its center and width in each input's units."""
+        """Return a row for each unit: its weight, center and widths, in the data's own units."""
         return inspection.unit_table(self._named.network, self._named.names, self._output_names())
 
     def unfamiliarity(self, x: Row) -> float:

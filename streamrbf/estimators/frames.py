@@ -15,6 +15,8 @@ from streamrbf.values import is_datetime, is_missing, is_number
 
 def number(value: Any, what: str) -> float:
     """Return a value as a float, which is NaN if it is missing. `what` names it in an error."""
+    if type(value) is float or (type(value) is int and abs(value) < 2**63):
+        return float(value)
     if is_missing(value):
         return math.nan
     if not is_number(value):

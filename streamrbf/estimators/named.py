@@ -12,8 +12,7 @@ import numpy as np
 
 from streamrbf.core import loops
 from streamrbf.core.compiler import direct
-from streamrbf.core.record import pad
-from streamrbf.core.state import ABSENT
+from streamrbf.core.state import ABSENT, Net
 from streamrbf.core.vector import Array
 from streamrbf.estimators.frames import number, read_table
 from streamrbf.network import Network
@@ -33,31 +32,31 @@ def _getter(names: list[Hashable]) -> Callable[[Row], tuple[Any, ...]]:
 
 
 class NamedNetwork:
-    """The quick way in is `pack(buffer, 0, *pick(x))`, for a row of just the known numbers."""
+    """The quick way in is `pack(*pick(x))`, for a row of just the known numbers."""
 
     def __init__(self, network: Network, names: list[Hashable]) -> None:
         self.attach(network, names)
+        # These are compiled on first use.
+        self.predict: Callable[[Net], float] = self._first_predict
+        self.learn: Callable[[Net, float, float], None] = self._first_learn
 
     def attach(self, network: Network, names: list[Hashable]) -> None:
         self.network, self.net, self.names = network, network.net, names
         self.positions = {name: position for position, name in enumerate(names)}
         self.width, self.pick = len(names), _getter(names)
         self.clocks: list[Hashable] = []  # The datetime keys of the last row.
-        d, outputs = network.n_inputs, network.n_outputs
-        self.inputs = self.net.inputs[:d]
-        start = (self.net.targets.ctypes.data - self.net) // 8 - pad(d)
-        self.buffer = memoryview(self.net.block[start:]).cast("B")
-        self.pack = struct.Struct(f"{d}d").pack_into
-        gaps = 8 * (pad(d) - d), 8 * (pad(outputs) - outputs)
-        self.pack_sample = struct.Struct(f"{d}d{gaps[0]}x{outputs}d{gaps[1]}xd").pack_into
+        self.inputs = self.net.inputs[: self.width]
+        self.pack = functools.partial(
+            struct.Struct(f"{self.width}d").pack_into, self.inputs.data, 0
+        )
 
-    @functools.cached_property
-    def predict(self) -> Callable[..., float]:
-        return direct(loops.predict_sample, self.net)
+    def _first_predict(self, net: Net) -> float:
+        self.predict = direct(loops.predict_sample, net)
+        return self.predict(net)
 
-    @functools.cached_property
-    def learn(self) -> Callable[..., None]:
-        return direct(loops.learn_sample, self.net)
+    def _first_learn(self, net: Net, target: float, weight: float) -> None:
+        self.learn = direct(loops.learn_sample, net, 0.0, 1.0)
+        self.learn(net, target, weight)
 
     def widen(self, new_names: Iterable[Hashable], n_outputs: int | None = None) -> None:
         names = [*self.names, *sorted(new_names, key=_order)]
@@ -70,7 +69,7 @@ class NamedNetwork:
         if len(x) == self.width + len(self.clocks):
             try:
                 if all(is_datetime(x[name]) for name in self.clocks):
-                    self.pack(self.buffer, 0, *self.pick(x))
+                    self.pack(*self.pick(x))
                     return
             except (KeyError, struct.error):
                 pass
@@ -95,12 +94,14 @@ class NamedNetwork:
 
     def arrange(self, names: list[Hashable], values: Array, *, grow: bool = False) -> Array:
         """Return a table's columns in the network's order."""
-        unlike = names and self.names and isinstance(names[0], int) != isinstance(self.names[0], int)
+        unlike = (
+            names and self.names and isinstance(names[0], int) != isinstance(self.names[0], int)
+        )
         if unlike and self.positions.keys().isdisjoint(names):
-                raise ValueError(
-                    f"The model knows the features {self.names[:5]}, but the table has {names[:5]}. "
-                    "An array's columns are called 0, 1, 2...: use frames or arrays throughout."
-                )
+            raise ValueError(
+                f"The model knows the features {self.names[:5]}, but the table has {names[:5]}. "
+                "An array's columns are called 0, 1, 2...: use frames or arrays throughout."
+            )
         if grow:
             self.widen(name for name in names if name not in self.positions)
         if names == self.names:

@@ -109,17 +109,18 @@ class RBFRegressor(NetworkEstimator, base.Regressor):
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn a sample of weight `w`. A missing target teaches nothing."""
         named = self._named
-        try:
-            if len(x) == named.width and 0.0 <= w <= 1e100:
-                named.pack_sample(named.buffer, 0, *named.pick(x), y, w)
-                return named.learn(named.net)
-        except (KeyError, TypeError, struct.error):
-            pass
-        y, w = number(y, "The target"), number(w, "w")
-        check_weight(w)
+        if not (isinstance(y, float) and w == 1.0):
+            y, w = number(y, "The target"), number(w, "w")
+            check_weight(w)
+        if len(x) == named.width:
+            try:
+                named.pack(*named.pick(x))
+            except (KeyError, struct.error):
+                pass
+            else:
+                return named.learn(named.net, y, w)
         named.load(x, grow=abs(y) <= LARGEST and w > 0)
-        named.net.targets[0], named.net.weight[0] = y, w
-        return named.learn(named.net)
+        return named.learn(named.net, y, w)
 
     def predict_one(self, x: Row, with_interval: bool = False, level: float = 0.9) -> Any:
         """Return the prediction, or a `river.conf.Interval` that holds the target at `level`."""
@@ -128,7 +129,7 @@ class RBFRegressor(NetworkEstimator, base.Regressor):
             named.load(x)
         else:
             try:
-                named.pack(named.buffer, 0, *named.pick(x))
+                named.pack(*named.pick(x))
             except (KeyError, struct.error):
                 named.load(x)
         prediction = named.predict(named.net)
