@@ -1,0 +1,126 @@
+"""What the soft sensor calls: one tick, or a stretch of ticks and labels."""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.core.compiler import allocating, entry, kernel, threaded_entry
+from streamrbf.core.forward import predict
+from streamrbf.core.linalg import dot, fill
+from streamrbf.core.process.sensor.drift import (
+    FEWEST_LABELS,
+    HUGE,
+    add_label,
+    believed,
+    interval_ratio,
+    issue,
+    judge,
+    set_hints,
+)
+from streamrbf.core.process.sensor.history import load_features, record_label, record_tick
+from streamrbf.core.process.sensor.state import (
+    EXPECTED_SQUARE,
+    HINTS,
+    LABELS_KNOWN,
+    PAUSED,
+    SMOOTHERS,
+    Sensor,
+)
+from streamrbf.core.scaling import clip
+from streamrbf.core.state import Net
+from streamrbf.core.step import learn
+from streamrbf.core.vector import Array
+
+DUE, SAMPLED, VALUE = range(3)  # A row of labels. It is learned just before tick DUE.
+
+
+@kernel
+def _observe(sensor: Sensor, net: Net, time: float) -> float:
+    tick = sensor.ticks
+    record_tick(sensor, time)
+    load_features(sensor, net, tick)
+    predict(net)
+    issued = sensor.issued[tick % sensor.depth]
+    issued[PAUSED], issued[LABELS_KNOWN] = float(sensor.paused), float(sensor.labels)
+    return issue(sensor.drift, net, tick, issued)
+
+
+@kernel
+def _half_width(sensor: Sensor, level: float) -> float:
+    ratio = interval_ratio(sensor.drift, level)
+    square = sensor.issued[(sensor.ticks - 1) % sensor.depth, EXPECTED_SQUARE]
+    return ratio * math.sqrt(square) if ratio < math.inf else ratio
+
+
+@allocating
+def _label(sensor: Sensor, net: Net, tick: int, value: float) -> None:
+    drift, issued = sensor.drift, sensor.issued[tick % sensor.depth]
+    if sensor.paused or issued[PAUSED]:
+        return
+    load_features(sensor, net, tick)
+    ordinary = predict(net)
+    if sensor.labels >= FEWEST_LABELS:
+        set_hints(drift, net, tick)
+        expected = net.prediction[0] + dot(drift.shares, drift.hints, HINTS)
+        error = clip(value - expected, HUGE)
+        credit = believed(drift, error)
+        trusted = value if credit == error else expected + credit
+        if issued[LABELS_KNOWN] >= FEWEST_LABELS:
+            judge(drift, issued, value, trusted)
+        add_label(drift, net, tick, trusted)
+    record_label(sensor, tick, value)
+    net.targets[0], net.weight = value, 1.0
+    learn(net, ordinary)
+
+
+@entry
+def observe(sensor: Sensor, net: Net, time: float) -> float:
+    """Take `sensor.reading` as the next tick, and return its estimate."""
+    return _observe(sensor, net, time)
+
+
+@entry
+def half_width(sensor: Sensor, level: float) -> float:
+    """Return the half width of the latest tick's interval."""
+    return _half_width(sensor, level)
+
+
+@threaded_entry
+def play(
+    sensor: Sensor, net: Net, rows: Array, times: Array, labels: Array, level: float, out: Array
+) -> tuple[int, int]:
+    """Go through ticks and the labels that fall due, and stop early for a review.
+
+    `out` gets each estimate and, if `level` is not 0, its half width. Returns how many rows and
+    labels were used.
+    """
+    row = used = 0
+    while sensor.labels < sensor.review_at:
+        if used < len(labels) and labels[used, DUE] <= sensor.ticks:
+            _label(sensor, net, int(labels[used, SAMPLED]), labels[used, VALUE])
+            used += 1
+        elif row < len(rows):
+            for i in range(sensor.n_inputs):
+                sensor.reading[i] = rows[row, i]
+            out[row, 0] = _observe(sensor, net, times[row])
+            if level:
+                out[row, 1] = _half_width(sensor, level)
+            row += 1
+        else:
+            break
+    return row, used
+
+
+@entry
+def restart_drift(sensor: Sensor, net: Net, features: Array, ticks: Array, values: Array) -> None:
+    """Let the correction start from what a new network leaves unexplained in some labels."""
+    drift = sensor.drift
+    drift.filled = 0
+    for smoother in range(SMOOTHERS):
+        fill(drift.bumps[smoother], 0.0)
+    for row in range(len(values)):
+        for i in range(net.n_inputs):
+            net.inputs[i] = features[row, i]
+        predict(net)
+        set_hints(drift, net, int(ticks[row]))
+        add_label(drift, net, int(ticks[row]), values[row])

@@ -1,0 +1,1 @@
+"""Tools for plants: the soft sensor and the NARX model."""
