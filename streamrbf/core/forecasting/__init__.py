@@ -1,0 +1,1 @@
+"""The forecaster's kernels: `step.learn` takes a reading, and `outlook` forecasts."""

@@ -1,0 +1,103 @@
+"""One reading's learning, in order. Every interface comes through here."""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.core.compiler import allocating, inlined, kernel
+from streamrbf.core.forecasting.blend import issue, judge, note_ahead, skip_issue, surprise
+from streamrbf.core.forecasting.clock import advance
+from streamrbf.core.forecasting.replay import UNASKED, median_weight, outcomes, review
+from streamrbf.core.forecasting.screening import forget_issued, screened
+from streamrbf.core.forecasting.state import HUGE, Forecaster
+from streamrbf.core.forecasting.window import baseline, features, push
+from streamrbf.core.forward import predict
+from streamrbf.core.linalg import copy
+from streamrbf.core.step import teaches, update
+from streamrbf.core.vector import float_bits
+
+SOON = 16.0
+
+
+@kernel
+def _pass_gap(state: Forecaster, ticks: int) -> None:
+    """Let ticks pass with no reading. Past the length of the history, more cost nothing."""
+    plan, window = state.plan, state.window
+    walked = min(abs(ticks), plan.history)
+    if walked != ticks:
+        forget_issued(state)
+        window.tick = max(window.tick + ticks - walked, 0)
+    for _ in range(walked):
+        for channel in range(plan.n_channels):
+            state.history[channel, (window.tick + 1) % plan.history] = math.nan
+        push(state)
+        skip_issue(state)
+        state.past_baselines[window.tick % plan.horizon, 0] = math.nan
+
+
+@inlined
+def _teach_network(state: Forecaster) -> None:
+    """Learn from the tick one horizon ago, whose last outcome has just come."""
+    net, tick, horizon = state.net, state.window.tick, state.plan.horizon
+    baselines = state.past_baselines[tick % horizon]
+    if net.fitted and baselines[0] == baselines[0]:
+        copy(state.past_inputs[tick % horizon], net.inputs)
+        outcomes(state, tick - horizon, baselines, net.targets)
+        ordinary = predict(net)
+        net.weight = median_weight(state, net.targets, net.prediction)
+        if teaches(net):
+            update(net, ordinary)
+        if net.refit_in < 0.5 * UNASKED:
+            state.refit_in, net.refit_in = min(state.refit_in, SOON + state.digest % 16), UNASKED
+
+
+@inlined
+def _look_ahead(state: Forecaster, known: bool) -> None:
+    net, plan, row = state.net, state.plan, state.window.tick % state.plan.horizon
+    features(state, net.inputs)
+    copy(net.inputs, state.past_inputs[row])
+    if net.fitted:
+        predict(net)
+        copy(net.prediction, state.changes)
+    if known:
+        issue(state)
+        for knot in range(plan.n_knots):
+            state.past_baselines[row, knot] = baseline(state, int(plan.knots[knot]))
+    else:
+        skip_issue(state)
+        state.past_baselines[row, 0] = math.nan
+
+
+@allocating
+def learn(state: Forecaster, value: float, time: float) -> bool:
+    """Learn a reading, with its inputs in `state.inputs`. Return False if its stamp is not new.
+
+    NaN is a missing value, input or stamp.
+    """
+    plan, window = state.plan, state.window
+    ticks, state.surprise = advance(state.clock, time), 0.0
+    if ticks == 0:
+        return False
+    if ticks != 1:
+        _pass_gap(state, ticks - 1)
+    foreseen = baseline(state, 1)
+    reading, slot = screened(state, value, foreseen), (window.tick + 1) % plan.history
+    state.history[0, slot] = reading
+    for channel in range(1, plan.n_channels):
+        given = state.inputs[channel - 1]
+        state.history[channel, slot] = given if abs(given) <= HUGE else math.nan
+    note_ahead(state)
+    push(state)
+    known = reading == reading
+    if abs(value) <= HUGE and not (known and state.blend.queue[0, 0] == state.blend.queue[0, 0]):
+        state.surprise = surprise(state, value - foreseen)  # No forecast is there to judge it by.
+    _teach_network(state)
+    if known:
+        judge(state, reading)
+        state.digest = (31 * state.digest + float_bits(reading) % 1_000_003) % 1_000_003
+        state.lessons += 1
+        state.refit_in -= 1.0
+        if state.refit_in <= 0.0:
+            review(state)
+    _look_ahead(state, known)
+    return True

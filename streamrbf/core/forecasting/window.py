@@ -1,0 +1,146 @@
+"""Lags, moving averages and seasonal profiles, and the network's inputs that they make."""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.core.compiler import inlined, kernel
+from streamrbf.core.forecasting.state import LEVELS, Forecaster
+from streamrbf.core.linalg import fill
+from streamrbf.core.scaling import clip
+from streamrbf.core.vector import Array
+
+LEVEL_RATES = (1 / 6, 1 / 24, 1 / 120, 1 / 1000)
+QUICK_RATE, SIZE_RATE, MOVEMENT_RATE = 0.25, 0.005, 0.1
+PROFILE_FEATURES = 4
+
+
+@inlined
+def _place(state: Forecaster, j: int, ahead: int) -> tuple[int, int, float]:
+    """Return the two bins that a tick lies between, and how far it is toward the second."""
+    period, tick = state.periods[j], float(state.window.tick + ahead)
+    bins = int(min(period + 0.5, state.plan.bins))
+    position = (tick - math.floor(tick / period) * period) * (bins / period)
+    left = min(max(int(position), 0), bins - 1)
+    return left, left + 1 if left + 1 < bins else 0, position - left
+
+
+@inlined
+def _is_ready(state: Forecaster, j: int) -> bool:
+    return 0.0 < state.periods[j] < state.window.age
+
+
+@kernel
+def seasonal(state: Forecaster, j: int, ahead: int) -> float:
+    """Return a profile's value. Until it has seen a cycle, the first profile stands in."""
+    if not _is_ready(state, j):
+        if not _is_ready(state, 0):
+            return state.window.last
+        j = 0
+    left, right, share = _place(state, j, ahead)
+    profiles = state.window.profiles
+    return profiles[j, left] + share * (profiles[j, right] - profiles[j, left])
+
+
+@inlined
+def baseline(state: Forecaster, ahead: int) -> float:
+    """Return the latest reading, carried along the chosen profile."""
+    window, j = state.window, state.baseline - 1
+    return window.last + (seasonal(state, j, ahead) - window.expected[j] if j >= 0 else 0.0)
+
+
+@inlined
+def _learn_profile(state: Forecaster, j: int, known: bool) -> None:
+    window, period = state.window, state.periods[j]
+    left, right, share = _place(state, j, 0)
+    if not _is_ready(state, j):
+        if share < 0.5 or window.age == 1:
+            window.profiles[j, left] = window.last
+        if share > 0.0 and window.age + 1 < period:
+            window.profiles[j, right] = window.last
+    elif known:
+        rate = max(state.plan.rates[j], 1.0 / (1.0 + math.floor(window.age / period)))
+        # A clipped step seeks the median, and lets a holiday or a fault leave little trace.
+        step = clip(window.last - window.expected[j], state.plan.knob[0] * window.anomaly_size[j])
+        step *= rate * min(state.plan.bins / period, 1.0)
+        window.profiles[j, left] += (1.0 - share) * step
+        window.profiles[j, right] += share * step
+
+
+@kernel
+def push(state: Forecaster) -> None:
+    """Move on one tick, and take in what the history holds for it."""
+    window, plan = state.window, state.plan
+    slot = (window.tick + 1) % plan.history
+    value = state.history[0, slot]
+    known = value == value
+    if not known:
+        value = baseline(state, 1)
+    before, now = window.tick % plan.depth, (window.tick + 1) % plan.depth
+    window.tick += 1
+    for channel in range(1, plan.n_channels):
+        given = state.history[channel, slot]
+        window.recent[channel, now] = given if given == given else window.recent[channel, before]
+    if not window.age:
+        if not known:
+            return
+        window.last = value
+        fill(window.recent[0], value)
+    window.age += 1
+    youth, change = 1.0 / window.age, abs(value - window.last)
+    window.last = window.recent[0, now] = value
+    for i in range(LEVELS):
+        window.levels[i] += max(LEVEL_RATES[i], youth) * (value - window.levels[i])
+    size_rate = max(SIZE_RATE, min(4.0 * youth, 1.0)) if known else 0.0
+    if known:
+        window.movement += max(MOVEMENT_RATE, youth) * (change - window.movement)
+    window.misfit[0] += size_rate * (abs(value - window.levels[0]) - window.misfit[0])
+    for j in range(plan.n_profiles):
+        window.expected[j] = seasonal(state, j, 0)
+    for j in range(plan.n_profiles):
+        anomaly = value - window.expected[j]
+        window.quick_anomaly[j] += LEVEL_RATES[0] * (anomaly - window.quick_anomaly[j])
+        window.slow_anomaly[j] += plan.knob[1] * (anomaly - window.slow_anomaly[j])
+        window.anomaly_size[j] += size_rate * (abs(anomaly) - window.anomaly_size[j])
+        wander = abs(anomaly - window.quick_anomaly[j])
+        if not (_is_ready(state, j) or _is_ready(state, 0)):
+            wander = abs(value - window.levels[0])
+        window.misfit[j + 1] += size_rate * (wander - window.misfit[j + 1])
+        if state.periods[j]:
+            _learn_profile(state, j, known)
+
+
+@kernel
+def rewind(state: Forecaster, tick: int) -> None:
+    """Empty the window, and set it to a tick."""
+    window = state.window
+    window.tick, window.age, window.movement = tick, 0, 0.0
+    for channel in range(state.plan.n_channels):
+        fill(window.recent[channel], math.nan)
+    for summary in (window.quick_anomaly, window.slow_anomaly, window.levels, window.misfit):
+        fill(summary, 0.0)
+
+
+@kernel
+def features(state: Forecaster, out: Array) -> None:
+    """Write the network's inputs. Those of the series are differences, so its level is free."""
+    window, plan, last = state.window, state.plan, state.window.last
+    now = window.tick % plan.depth
+    for i in range(plan.n_lags):
+        channel, slot = int(plan.lag_channels[i]), now - int(plan.lags[i])
+        value = window.recent[channel, slot if slot >= 0 else slot + plan.depth]
+        out[i] = value if channel else value - last
+    n = plan.n_lags
+    for i in range(LEVELS):
+        out[n + i] = window.levels[i] - last
+    out[n + LEVELS] = window.movement
+    n += LEVELS + 1
+    for j in range(plan.n_profiles):
+        out[n], out[n + 1] = last - window.expected[j], window.quick_anomaly[j]
+        out[n + 2] = window.slow_anomaly[j]
+        out[n + 3] = seasonal(state, j, (plan.horizon + 1) // 2) - window.expected[j]
+        n += PROFILE_FEATURES
+    if plan.n_profiles:
+        turns = window.tick / state.periods[0] if state.periods[0] else 0.0
+        angle = 2.0 * math.pi * (turns - math.floor(turns))
+        out[n], out[n + 1] = math.sin(angle), math.cos(angle)

@@ -1,0 +1,198 @@
+"""From a forecaster's settings to its record: sizes, knots, lags and profiles."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamrbf import network
+from streamrbf.core.calibration import BINS
+from streamrbf.core.forecasting.state import (
+    EXPERTS,
+    INTERVALS,
+    LASTING,
+    LEVELS,
+    TERMS_AHEAD,
+    Forecaster,
+)
+from streamrbf.core.forecasting.window import PROFILE_FEATURES
+from streamrbf.lags import LagSpec, Lags, output_lags
+from streamrbf.lags import input_lags as read_lags
+from streamrbf.settings import Settings, check_whole
+from streamrbf.values import is_number
+
+MAX_HORIZON = 10_000
+MAX_PERIODS = 4
+MAX_KNOWN_AHEAD = 32
+LAGS = (1, 2, 3, 5, 9)
+INPUT_LAGS = (0, 1, 2, 3, 4, 6, 9)
+WEEK = 7
+STEADY_RATE, QUICK_RATE, LONG_RATE = 0.12, 0.6, 0.3  # Per cycle.
+KNOBS = [2.0, 0.04, 2, 5e-4, 1e-3, 0.5, 0.7, 0.2, 0.05, 0.3, 1.0, 0.5, 800, 4, 1.0, 0.4]
+NET = {}
+
+
+def _read_period(period: Any) -> tuple[float, float]:
+    """Return a period as a count and as seconds, one of which is 0."""
+    if isinstance(period, str | dt.timedelta | np.timedelta64):
+        import pandas as pd
+
+        named = not isinstance(period, str) or any(map(str.isalpha, period))
+        seconds = pd.to_timedelta(period, errors="coerce").total_seconds() if named else 0.0
+        if seconds > 0:
+            return 0.0, seconds
+    elif is_number(period) and 2 <= period <= 1e9:
+        return float(period), 0.0
+    raise ValueError(
+        'period must be a count of at least 2 steps, a duration such as "24h", a list of those, '
+        f"None to find one, or False for no cycle, not {period!r}."
+    )
+
+
+def _profiles(period: Any) -> list[tuple[float, float, float, float]]:
+    """Return each profile's count, duration, multiple and rate."""
+    if period is False:
+        return []
+    given = period if isinstance(period, list | tuple) else [period]
+    if not 1 <= len(given) <= MAX_PERIODS:
+        raise ValueError(f"period takes 1 to {MAX_PERIODS} periods, not {len(given)}.")
+    first, *others = [(0.0, 0.0)] if period is None else sorted(map(_read_period, given))
+    longer = [(*other, 1.0, LONG_RATE) for other in others] or [(*first, WEEK, LONG_RATE)]
+    return [(*first, 1.0, STEADY_RATE), (*first, 1.0, QUICK_RATE), *longer]
+
+
+def _knots(horizon: int, n: int) -> list[int]:
+    """Return steps from 1 to the horizon, closer together at the start."""
+    power, knots = max(math.log(horizon) / math.log(n + 0.5), 1.0), [0]
+    for i in range(1, min(n, horizon) + 1):
+        knots.append(max(round(horizon * (i / min(n, horizon)) ** power), knots[-1] + 1))
+    return [1, *knots[2:]]
+
+
+class Layout:
+    """A forecaster's settings, checked, for the inputs that it has met."""
+
+    def __init__(
+        self,
+        names: Sequence[Hashable],
+        horizon: int,
+        period: Any,
+        lags: Lags | None,
+        input_lags: LagSpec | None,
+        known_ahead: str | Sequence[Hashable] | None,
+        max_units: int,
+        history: int | None,
+        knots: int | None,
+    ) -> None:
+        check_whole("horizon", horizon, 1, MAX_HORIZON)
+        known_ahead = [known_ahead] if isinstance(known_ahead, str) else known_ahead or []
+        known_ahead = list(dict.fromkeys(known_ahead))
+        check_whole("The number of inputs in known_ahead", len(known_ahead), 0, MAX_KNOWN_AHEAD)
+        if knots is not None:
+            check_whole("knots", knots, 2, 256)
+        self.horizon, self.n_ahead = int(horizon), len(known_ahead)
+        self.names = list(dict.fromkeys([*known_ahead, *names]))
+        self.knots = _knots(self.horizon, knots or (8 if horizon <= 48 else 16))
+        self.profiles = _profiles(period)
+        table = read_lags(INPUT_LAGS if input_lags is None else input_lags, "input_lags")
+        self.lags = [
+            (0, lag) for lag in output_lags(LAGS if lags is None else lags, "lags").default
+        ]
+        self.lags += [(i, lag) for i, name in enumerate(self.names, 1) for lag in table.of(name)]
+        self.depth = 1 + max((lag for _, lag in self.lags), default=0)
+        reach = self.horizon + self.depth
+        if history is not None:
+            check_whole("history", history, 2 * reach + 32, 10_000_000)
+        self.history = int(history or max(2000, 6 * reach))
+        self.n_features = len(self.lags) + LEVELS + 1
+        self.n_features += PROFILE_FEATURES * len(self.profiles) + 2 * bool(self.profiles)
+        self.settings = Settings(max_units=max_units, memory=0, **({"tracking": False} | NET))
+        network.check_size(self.settings, self.n_features, len(self.knots))
+        self.sizes = self._sizes()
+        if (needed := 8 * Forecaster.length(self.sizes)) > network.MAX_BYTES:
+            raise ValueError(
+                f"The forecaster would need {needed / 2**30:,.1f} GB. Lower history or horizon, "
+                "or use fewer inputs."
+            )
+
+    def _sizes(self) -> dict[str, int]:
+        experts = 2 + 2 * len(self.profiles) + TERMS_AHEAD * self.n_ahead
+        longest = max((c * multiple or math.inf for c, _, multiple, _ in self.profiles), default=0)
+        return self.settings.sizes(self.n_features, len(self.knots)) | {
+            "horizon": self.horizon,
+            "history": self.history,
+            "depth": self.depth,
+            "knots": len(self.knots),
+            "lags": len(self.lags),
+            "channels": 1 + len(self.names),
+            "extra_channels": len(self.names),
+            "ahead": self.n_ahead,
+            "profiles": len(self.profiles),
+            "baselines": len(self.profiles) + 1,
+            "bins_of_profile": math.ceil(min(longest, self.history // 5)),
+            "experts": experts,
+            "pairs": experts * (experts + 1) // 2,
+            "issued": EXPERTS + experts,
+            "queued": sum(self.knots),
+            "error_bins": BINS,
+            "levels": LEVELS,
+            "intervals": INTERVALS,
+            "lasting": LASTING,
+            "knobs": len(KNOBS),
+        }
+
+    def start(self) -> Forecaster:
+        """Return a forecaster that has seen nothing."""
+        state, sizes = Forecaster.allocate(self.sizes), self.sizes
+        plan = state.plan
+        plan.horizon, plan.history, plan.depth = self.horizon, self.history, self.depth
+        plan.bins, plan.n_ahead = sizes["bins_of_profile"], self.n_ahead
+        for name in ("knots", "lags", "channels", "profiles", "experts"):
+            setattr(plan, f"n_{name}", sizes[name])
+        for fields, rows in (
+            (
+                (plan.knots, plan.queue_start),
+                zip(self.knots, np.cumsum([0, *self.knots]), strict=False),
+            ),
+            ((plan.lag_channels, plan.lags), self.lags),
+            ((plan.counts, plan.durations, plan.multiples, plan.rates), self.profiles),
+        ):
+            for field, column in zip(fields, zip(*rows, strict=True), strict=False):
+                field[: len(column)] = column
+        plan.knob[: len(KNOBS)] = KNOBS
+        for unknown in (state.history, state.window.recent, state.blend.queue):
+            unknown[:] = np.nan
+        state.past_baselines[:, 0] = np.nan
+        network.start(state.net, self.settings, self.n_features, len(self.knots))
+        return state
+
+    def restored(self, fields: Mapping[str, Any]) -> Forecaster:
+        state = self.start()
+        state.restore(self.sizes, fields)
+        check_restored(state)
+        return state
+
+    def widened(self, old: Forecaster, narrower: Layout) -> Forecaster:
+        """Return a forecaster with further inputs. Its network is refitted at the next reading."""
+        state = self.start()
+        leaves = zip(old.leaves(narrower.sizes), state.leaves(self.sizes), strict=True)
+        for (name, _, _, source), (_, _, _, target) in leaves:
+            if not name.startswith(("net.", "past_", "window.recent")):
+                target[tuple(map(slice, source.shape))] = source
+        ticks = old.window.tick - np.arange(self.depth)
+        held = np.maximum(ticks, old.window.tick - narrower.depth + 1) % narrower.depth
+        state.window.recent[: old.plan.n_channels, ticks % self.depth] = old.window.recent[:, held]
+        state.refit_in, state.lessons = 0.0, 0
+        return state
+
+
+def check_restored(state: Forecaster) -> None:
+    """Refuse a saved state that fits its shapes but that learning cannot have produced."""
+    network.check_restored(state.net)
+    periods = state.periods
+    if ((periods != 0) & ((periods < 2) | (periods > 1e13))).any() or state.clock.step < 0:
+        raise ValueError("The saved periods or step are out of range.")
