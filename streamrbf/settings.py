@@ -31,7 +31,7 @@ CHOICES = {
 SWITCHES = ("growth", "tracking", "robust", "scale", "normalize")
 MUTABLE = frozenset({"learning_rate", "forgetting"})  # These may change while learning.
 DEFAULT_MEMORY = {"rls": 2000, "lms": 400}
-LEARNED_WIDTH = {"rls": 1.25, "lms": 0.6}
+LEARNED_WIDTH = {"rls": 1.25, "lms": 0.5}
 
 
 def check_whole(name: str, value: Any, lowest: int, highest: int) -> None:
@@ -116,7 +116,6 @@ class Settings:
             "terms_and_block": inputs + 1 + pad(slots) + LANES,
             "shaped_inputs": inputs if self.widths == "per_input" else 0,
             "rls_terms": live_terms if rls else 0,
-            "rls_linear_terms": inputs + 1 if rls else 0,
             "tracked_inputs": inputs if watching else 0,
             "tracked_outputs": outputs if watching else 0,
         }

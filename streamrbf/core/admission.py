@@ -7,10 +7,21 @@ from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.forward import predict, raw_error
 from streamrbf.core.monitor import PLAUSIBLE_SIGMAS, mean_level
 from streamrbf.core.scaling import has_lasted, input_value, is_far, scaled, widen
-from streamrbf.core.state import CONFIRMED, LARGEST, PLAUSIBLE, UNCHECKED, Net
+from streamrbf.core.state import (
+    CONFIRMED,
+    ERRORS,
+    FAR_EXPLAINED,
+    FAR_UNEXPLAINED,
+    LARGEST,
+    PLAUSIBLE,
+    UNCHECKED,
+    Net,
+)
 from streamrbf.core.survey import FEWEST_TO_DOUBT
 from streamrbf.core.vector import Array, blocks, every, maximum, minimum, where
 
+LASTING = 3.7  # The fading count after 4 far values in a row: a change, not a spike.
+REFUTED_LASTING = 19.8  # After 90, for an input that the target does not follow.
 MOST_REPEATS = 8
 CONFIRMING = 0.25  # Believing the inputs must cut the squared error to this share.
 
@@ -68,26 +79,27 @@ def _wake(net: Net, i: int, value: float) -> bool:
 
 
 @kernel
-def _believed_error(net: Net) -> float:
-    squares = 0.0
+def _ask_target(net: Net) -> tuple[bool, bool]:
+    """Return whether the target confirms the doubted inputs, and whether it refutes them."""
+    guessed, echo, targets = 0.0, False, net.model.targets
     for output in range(net.n_outputs):
         target = net.targets[output]
         if abs(target) <= LARGEST:
-            squares += (scaled(net.model.targets, output, target) - net.now.output[output]) ** 2
-    return squares / net.n_outputs
+            guessed += (scaled(targets, output, target) - net.now.output[output]) ** 2
+        # A target that was doubted first is no witness: the inputs may be its own lags.
+        echo |= targets.streak_end[output] == net.seen - 1
+    guessed, believed = guessed / net.n_outputs, raw_error(net, net.model)
+    plausible = PLAUSIBLE_SIGMAS**2 * mean_level(net)
+    confirms = guessed > plausible and believed < CONFIRMING * guessed and not echo
+    moving = net.change.onset != 0 and net.change.cause != ERRORS
+    return confirms, believed > plausible and guessed < CONFIRMING**2 * believed and not moving
 
 
 @kernel
 def admit_inputs(net: Net) -> int:
     """Decide on a sample with unusual inputs, redo the pass, and return the sample's status."""
     scaling, status, redo = net.model.inputs, PLAUSIBLE, net.now.n_doubted > 0
-    confirmed = False
-    if redo:
-        guessed = _believed_error(net)
-        confirmed = (
-            guessed > PLAUSIBLE_SIGMAS**2 * mean_level(net)
-            and raw_error(net, net.model) < CONFIRMING * guessed
-        )
+    confirmed, refuted = _ask_target(net) if redo else (False, False)
     for i in range(net.n_inputs):
         value = input_value(net, i)
         if value != value:
@@ -98,8 +110,12 @@ def admit_inputs(net: Net) -> int:
         elif net.rules.robust and is_far(scaling, i, value):
             if confirmed:
                 status = CONFIRMED
-            elif not has_lasted(scaling, i, net.seen):
+            elif refuted and value == net.previous_inputs[i]:
+                continue  # A dead sensor.
+            elif not has_lasted(scaling, i, net.seen, REFUTED_LASTING if refuted else LASTING):
                 continue
+            elif refuted:
+                raise_alarm(net, FAR_UNEXPLAINED)
         widen(scaling, i, value)
         if value != 1.0 and net.inputs[i] == value:
             net.dense[i] = 1.0
@@ -118,9 +134,10 @@ def admit_targets(net: Net, status: int) -> bool:
         known = abs(target) <= LARGEST
         if known and net.rules.robust and is_far(scaling, output, target):
             predicted = abs(error) < scaling.reach[output] * scaling.inverse[output]
-            known = predicted or status == CONFIRMED or has_lasted(scaling, output, net.seen)
+            explained = predicted or status == CONFIRMED
+            known = explained or has_lasted(scaling, output, net.seen, LASTING)
             if known:
-                raise_alarm(net, 1)
+                raise_alarm(net, FAR_EXPLAINED if explained else FAR_UNEXPLAINED)
         if known:
             if scaling.reach[output] == 0.0 and target != scaling.high[output]:
                 net.refit_in = 0.0  # The first value or change: there is no scale for it yet.

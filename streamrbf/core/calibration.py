@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from streamrbf.core.compiler import inlined, kernel
-from streamrbf.core.vector import Array, blocks, float_bits, splat, total
+from streamrbf.core.linalg import sum_of
+from streamrbf.core.vector import Array, blocks, float_bits
 
 BINS = 48
 PER_OCTAVE = 2  # Of the squared ratio, so four bins each time the error doubles.
@@ -36,11 +37,8 @@ def fade(histograms: Array, increment: float) -> float:
 @kernel
 def quantile(histogram: Array, increment: float, level: float) -> float:
     """Return the ratio of error to expected error that a share `level` of errors stays under."""
-    sums = splat(0.0)
-    for k in blocks(BINS):
-        sums += histogram[k]
     # As in conformal prediction, the error yet to come counts as one more, and a large one.
-    wanted, below = level * (total(sums) + increment), 0.0
+    wanted, below = level * (sum_of(histogram) + increment), 0.0
     highest = -1
     for index in range(BINS):
         if histogram[index] > 0.0:

@@ -18,14 +18,25 @@ from streamrbf.core.monitor import mean_level, start_afresh
 from streamrbf.core.refit import judge_rows
 from streamrbf.core.scaling import is_far
 from streamrbf.core.solve import choose_ridges, normal_equations
-from streamrbf.core.state import ON_TRIAL, RLS, Model, Net, Samples
+from streamrbf.core.state import (
+    ERRORS,
+    FAR_UNEXPLAINED,
+    LARGEST,
+    ON_TRIAL,
+    RLS,
+    Model,
+    Net,
+    Samples,
+)
 
 LARGE = 9.0  # A squared error, over its level before the run.
 ALARM = 6.0
 FEWEST_FITTED = 50
-SHORTEST_TRIAL = 8
-TRIAL_SPAN = 16  # The latest samples of a trial, on which it is judged.
+SHORTEST_RECALL = 8
+SHORTEST_TRIAL = 16  # Samples, plus two for each weight.
+TRIAL_RATE = 0.125
 CLEAR_WIN = 0.25
+DISCARDED = -2  # No regime has this number.
 DECISIVE = 25.0
 JOINT = 0.1
 
@@ -41,17 +52,18 @@ def watch(net: Net, square: float) -> None:
     share = min(square / (LARGE * change.baseline + 1e-300), 1.0)
     change.alarm = max(change.alarm + share - 0.4, 0.0)
     if change.alarm > ALARM:
-        raise_alarm(net, 0)
+        raise_alarm(net, ERRORS)
 
 
 @kernel
-def raise_alarm(net: Net, far: int) -> None:
+def raise_alarm(net: Net, cause: int) -> None:
     change = net.change
     change.alarm = 0.0
     if net.fitted < FEWEST_FITTED or change.onset or not len(change.before.weights):
         return
-    change.onset, change.far = net.seen, far
+    change.onset, change.cause = net.seen, cause
     change.before_error = change.shelf_error = 0.0
+    change.elapsed = change.far_run = change.near_run = 0
     copy(net.model.block, change.before.block)
     change.before.error_level = change.baseline if net.rules.solver == RLS else mean_level(net)
 
@@ -79,28 +91,56 @@ def _reinstate(net: Net, model: Model) -> None:
     copy(model.layer.block, net.draft.block)
     for output in range(net.n_outputs):
         net.monitor.level[output] = model.error_level
+        net.monitor.recent[output] = model.error_level
         fill(net.tracker.weights[output], 0.0)
+    fill(net.tracker.last_error, 0.0)
+
+
+@kernel
+def _count_far(net: Net) -> None:
+    change, far = net.change, False
+    for output in range(net.n_outputs):
+        far |= is_far(change.before.targets, output, net.targets[output])
+    for i in range(net.n_inputs if change.cause == FAR_UNEXPLAINED else 0):
+        far |= abs(net.inputs[i]) <= LARGEST and is_far(change.before.inputs, i, net.inputs[i])
+    change.far_run = change.far_run + 1 if far else 0
+    change.near_run = 0 if far else change.near_run + 1
+
+
+@kernel
+def _has_returned(net: Net) -> bool:
+    change = net.change
+    change.shelf_error += TRIAL_RATE * (raw_error(net, change.shelf) - change.shelf_error)
+    usual = change.shelf.error_level * _rescaling(net, change.shelf)
+    good = min(usual / CLEAR_WIN, CLEAR_WIN * change.before_error)
+    return change.elapsed >= SHORTEST_RECALL and change.shelf_error < good
 
 
 @kernel
 def judge_trial(net: Net) -> bool:
     """Score one more sample of the trial. Return whether to refit. Overwrites the pass."""
-    change, length, rate = net.change, net.seen - net.change.onset, 2.0 / TRIAL_SPAN
-    change.before_error += rate * (raw_error(net, change.before) - change.before_error)
-    if change.shelved:
-        change.shelf_error += rate * (raw_error(net, change.shelf) - change.shelf_error)
-        usual = change.shelf.error_level * _rescaling(net, change.shelf)
-        if length >= SHORTEST_TRIAL and change.shelf_error < min(
-            usual / CLEAR_WIN, CLEAR_WIN * change.before_error
-        ):
-            _reinstate(net, change.shelf)
-            _switch(net, net.model.regime)
-            net.fitted, change.onset = net.rules.memory, 0
-            return True
-    if length < TRIAL_SPAN + 2 * n_terms(net):
+    change, shortest = net.change, SHORTEST_TRIAL + 2 * n_terms(net)
+    change.elapsed += 1
+    change.before_error += TRIAL_RATE * (raw_error(net, change.before) - change.before_error)
+    _count_far(net)
+    if change.shelved and _has_returned(net):
+        _reinstate(net, change.shelf)
+        _switch(net, net.model.regime)
+        net.fitted, change.onset = net.rules.memory, 0
+        return True
+    if change.elapsed < shortest:
         return False
-    change.over = 1
-    return True
+    if change.cause == FAR_UNEXPLAINED and change.near_run > 2 * SHORTEST_TRIAL:
+        # It was a burst of bad readings after all: take back what they taught.
+        _reinstate(net, change.before)
+        for row in range(net.memory.filled):
+            if net.memory.born[row] >= change.onset:
+                net.memory.regime[row] = DISCARDED
+        change.onset = 0
+        return True
+    undecided = change.cause == FAR_UNEXPLAINED and change.far_run < shortest // 2
+    change.over = int(not undecided or change.elapsed > 4 * shortest)
+    return change.over == 1
 
 
 @allocating
@@ -129,11 +169,9 @@ def _is_irreconcilable(net: Net, samples: Samples) -> bool:
 def give_verdict(net: Net, samples: Samples) -> bool:
     """After the refit to all samples: return whether the plant has changed, to refit again."""
     change = net.change
-    changed = False
-    for output in range(net.n_outputs if change.far else 0):
-        changed |= is_far(change.before.targets, output, net.targets[output])
+    changed = change.cause != ERRORS and change.far_run >= (SHORTEST_TRIAL + 2 * net.n_inputs) // 2
     if changed:  # The first rows may straddle the move, with lags from both sides.
-        change.onset = (change.onset + net.seen) // 2
+        change.onset = max((change.onset + net.seen) // 2, net.seen - change.far_run)
     elif net.rules.solver == RLS and change.before_error > DECISIVE * change.before.error_level:
         # A new operating region is no change: one model can hold it beside the old ones.
         changed = _is_irreconcilable(net, samples)

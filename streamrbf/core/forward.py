@@ -6,7 +6,7 @@ from streamrbf.core.basis import activate
 from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.hedge import hedge, is_strange
 from streamrbf.core.linalg import combine, dot
-from streamrbf.core.scaling import read_inputs, standardize, unscaled
+from streamrbf.core.scaling import input_value, read_inputs, scaled, unscaled
 from streamrbf.core.state import Model, Net
 from streamrbf.core.tracker import correction
 
@@ -43,7 +43,9 @@ def raw_error(net: Net, model: Model) -> float:
     It is in the live model's scaled units, and overwrites the forward pass.
     """
     now, live, squares = net.now, net.model.targets, 0.0
-    standardize(model.inputs, net.inputs, now.z)
+    for i in range(net.n_inputs):
+        value = input_value(net, i)
+        now.z[i] = scaled(model.inputs, i, value) if value == value else 0.0
     activate(net, model.layer, now.z, now.terms)
     for output in range(net.n_outputs):
         z = dot(model.weights[output], now.terms, net.n_inputs + 1 + model.layer.n_units)

@@ -7,6 +7,7 @@ import math
 from streamrbf.core.basis import measure
 from streamrbf.core.centers import nearest
 from streamrbf.core.compiler import inlined, kernel
+from streamrbf.core.linalg import sum_of
 from streamrbf.core.state import (
     LMS,
     WIDTHS_PER_INPUT,
@@ -18,23 +19,32 @@ from streamrbf.core.widths import widths_from_centers
 
 CANDIDATES = 12  # RLS: new units that compete at each refit.
 NEAR = 0.01  # A squared distance, in variances averaged over the inputs.
-LMS_NEAR = 0.2  # LMS cannot tell overlapping units apart.
+LMS_NEAR = 0.7  # In squared widths. LMS cannot tell overlapping units apart.
 HIGH_ERROR = 1.0  # A squared error, over its running level.
 NEW_MASS = 5.0
-LMS_NEW_MASS = 200.0
+LMS_NEW_MASS = 30.0
 # LMS judges a unit by its running utility, as a share of the error level.
 UTILITY_RATE = 0.01
 PROBATION = 600
 USELESS = 0.002
-SHORTEST_PAUSE, LONGEST_PAUSE = 8.0, 2000.0
+WEAK = 0.01
+PRUNING_SHARE = 0.1  # Of the samples that credit the units.
+ON_CREDIT = 8.0  # Units that may be tried before any has proved useful.
+PAUSE = 10  # Samples between new units.
 
 
 @inlined
-def is_apart(net: Net, layer: Layer, distance: float) -> bool:
-    span = 0.0
-    for i in range(net.n_inputs):
-        span += layer.relevance[i]
-    return distance > (LMS_NEAR if net.rules.solver == LMS else NEAR) * span > 0.0
+def _starting_sharpness(net: Net) -> float:
+    """LMS: the sharpness that gives the starting width under the relevances as they are now."""
+    return 1.0 / (net.rules.width**2 * sum_of(net.model.layer.relevance) + 1e-100)
+
+
+@inlined
+def is_apart(net: Net, unit: int, distance: float) -> bool:
+    """LMS: whether the sample is clear of its nearest unit, however wide that has become."""
+    layer = net.model.layer
+    sharpness = max(layer.sharpness[unit], _starting_sharpness(net))
+    return layer.n_units == 0 or distance * sharpness > LMS_NEAR
 
 
 @kernel
@@ -46,6 +56,8 @@ def place_unit(net: Net, layer: Layer, unit: int, mass: float) -> None:
             logarithm += math.log(layer.sharpness[other])
         logarithm /= layer.n_units + 1
     layer.sharpness[unit] = math.exp(logarithm)
+    if net.rules.solver == LMS and net.rules.widths <= WIDTHS_PER_INPUT:
+        layer.sharpness[unit] = min(max(layer.sharpness[unit], _starting_sharpness(net)), 1e12)
     layer.mass[unit], layer.utility[unit], layer.born[unit] = mass, 0.0, net.seen
     for i in range(net.n_inputs):
         layer.centers[i, unit] = net.now.z[i]
@@ -81,7 +93,7 @@ def propose_unit(net: Net, surprise: float) -> None:
             return
     measure(net, draft, net.now.z, net.now.distance)
     unit, distance = nearest(net.now.distance, draft.n_units)
-    if not is_apart(net, draft, distance):
+    if not distance > NEAR * sum_of(draft.relevance) > 0.0:
         if unit < first or unit >= draft.n_units or priority[unit] >= surprise:
             return
         slot = unit
@@ -106,28 +118,34 @@ def credit_units(net: Net) -> None:
 
 
 @kernel
-def grow_or_prune(net: Net) -> None:
-    """LMS: add a unit at the sample, in place of a useless one if there is one."""
+def drop_weakest(net: Net, worth: float) -> bool:
+    """LMS: remove the least useful unit past its probation, if it is worth less than this."""
     layer, weights, first = net.model.layer, net.model.weights, net.n_inputs + 1
-    weakest, lowest = -1, math.inf
+    weakest = -1
     for unit in range(layer.n_units):
-        if net.seen - layer.born[unit] > PROBATION and layer.utility[unit] < lowest:
-            weakest, lowest = unit, layer.utility[unit]
-    full = layer.n_units >= net.rules.max_units
+        if net.seen - layer.born[unit] > PROBATION and layer.utility[unit] < worth:
+            weakest, worth = unit, layer.utility[unit]
+    if weakest < 0:
+        return False
+    layer.n_units -= 1
+    move_unit(layer, layer.n_units, weakest)
+    for output in range(net.n_outputs):
+        weights[output, first + weakest] = weights[output, first + layer.n_units]
+        weights[output, first + layer.n_units] = 0.0
+    return True
+
+
+@inlined
+def allowance(net: Net) -> float:
+    """LMS: how many units there may be. See `refresh_lms`."""
+    return min(ON_CREDIT + net.earned if net.rules.growth else math.inf, net.rules.max_units)
+
+
+@kernel
+def add_unit(net: Net) -> None:
+    """LMS: add a unit at the sample. At the budget, a weak one has to make way."""
+    layer = net.model.layer
     net.grown_at = net.seen
-    if net.rules.growth and (lowest < USELESS or (full and lowest < 10 * USELESS)):
-        layer.n_units -= 1
-        move_unit(layer, layer.n_units, weakest)
-        for output in range(net.n_outputs):
-            weights[output, first + weakest] = weights[output, first + layer.n_units]
-            weights[output, first + layer.n_units] = 0.0
-        if lowest < USELESS:  # Growth is not paying, so try it less often.
-            net.growth_pause = min(1.2 * net.growth_pause + 1.0, LONGEST_PAUSE)
-            if not full:
-                return
-    elif full:
-        return
-    else:
-        net.growth_pause = 0.95 * net.growth_pause
-    place_unit(net, layer, layer.n_units, LMS_NEW_MASS)
-    widths_from_centers(net, layer)
+    if layer.n_units < allowance(net) or (net.rules.growth and drop_weakest(net, WEAK)):
+        place_unit(net, layer, layer.n_units, LMS_NEW_MASS)
+        widths_from_centers(net, layer)

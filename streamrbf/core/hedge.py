@@ -1,4 +1,4 @@
-"""RLS: inputs that are each in range, but unlike any combination seen.
+"""Inputs that are each in range, but unlike any combination seen.
 
 Weights along directions that the data hardly explored can be large and wrong. So the prediction
 falls back on a heavily damped linear fit, as far as the data cannot tell the two apart, and as
@@ -18,15 +18,26 @@ CREDENCE_RATE = 0.3
 
 
 @inlined
+def uncertainty(net: Net, n_terms: int) -> float:
+    """Return the variance that the weights' errors give the prediction, over the noise's."""
+    if net.rules.solver == RLS:
+        return leverage(net, n_terms)
+    # LMS's weights jitter as if they rested on only their last 2 n / μ samples.
+    return net.now.mahalanobis / min(
+        net.fitted + 1.0, 2.0 * (net.n_inputs + 1) / net.rules.learning_rate
+    )
+
+
+@inlined
 def is_strange(net: Net) -> bool:
     far = net.now.mahalanobis > STRANGE * (net.n_inputs + 1)
-    return far and net.rules.solver == RLS and net.rules.robust != 0 and net.rules.scale != 0
+    return far and net.rules.robust != 0 and net.rules.scale != 0
 
 
 @kernel
 def hedge(net: Net, n_terms: int) -> None:
     now, n = net.now, net.n_inputs
-    doubt, now.extreme = SHOCK_SIGMAS**2 * leverage(net, n_terms), 0
+    doubt, now.extreme = SHOCK_SIGMAS**2 * uncertainty(net, n_terms), 0
     for output in range(net.n_outputs):
         cautious = tamed = net.cautious[output, n] * now.terms[n]
         for i in range(n):

@@ -31,6 +31,14 @@ def dot(a: Array, b: Array, n: int) -> float:
 
 
 @inlined
+def sum_of(values: Array) -> float:
+    sums = splat(0.0)
+    for k in blocks(len(values)):
+        sums += values[k]
+    return total(sums)
+
+
+@inlined
 def copy(source: Array, target: Array) -> None:
     for k in blocks(len(source)):
         target[k] = source[k]
@@ -100,7 +108,7 @@ def cholesky(gram: Array, ridge: Array, n: int, columns: int) -> Array:
             k = block(start)
             a, b = gram[i, k], splat(0.0)
             for j in range(0, i, 2):  # `above` is zero from i on.
-                a -= above[j] * upper[j, k]
+                a = a - above[j] * upper[j, k]
                 b -= above[j + 1] * upper[j + 1, k]
             upper[i, k] = (a + b) * inverse
         for j in range(first, i):

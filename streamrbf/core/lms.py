@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from streamrbf.core.compiler import inlined
+from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.linalg import dot
 from streamrbf.core.state import TREND_CONSTANT, TREND_LINEAR, Net
 from streamrbf.core.vector import blocks
 
 UNIT_GAIN = 12.0  # Activations are small and sparse beside whitened inputs.
+CAUTIOUS_STEP = 0.5
 SETTLING = 4.0  # The step falls from 1 as this many samples per term come in.
 
 
@@ -30,3 +31,15 @@ def update_lms(net: Net, weight: float) -> None:
         weights[n_inputs] += bias * step
         for k in blocks(n_units):
             unit_weights[k] += (UNIT_GAIN * step) * units[k]
+
+
+@kernel
+def update_cautious(net: Net, weight: float) -> None:
+    """Learn the cautious line by LMS without whitening, which leaves thin directions alone."""
+    now, n = net.now, net.n_inputs
+    gain = CAUTIOUS_STEP * min(weight, 1.0) / (dot(now.z, now.z, n) + n + 1.0)
+    for output in range(net.n_outputs):
+        line = net.cautious[output]
+        error = now.output[output] + now.error[output] - dot(line, now.terms, n + 1)
+        for i in range(n + 1):
+            line[i] += gain * now.known[output] * error * now.terms[i]

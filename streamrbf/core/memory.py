@@ -7,7 +7,7 @@ import math
 from streamrbf.core.compiler import allocating, inlined
 from streamrbf.core.linalg import combine, copy, dot, uniform, zero_row, zeros
 from streamrbf.core.scaling import unscaled
-from streamrbf.core.state import ON_TRIAL, Net, Samples
+from streamrbf.core.state import CONFIRMED, ON_TRIAL, Net, Samples
 
 SPARED_SHARE = 0.25
 FAINTEST = 1e-6  # Forgetting drops a row at this share of its weight.
@@ -79,9 +79,9 @@ def spare_unusual(net: Net, samples: Samples) -> None:
         if _faded(net, row):
             combine(samples.inputs[n], net.precision, d, d, whitened)
             score[row] = dot(samples.inputs[n], whitened, d) * uniform(row, net.seen)
-            score[row] *= (
-                1.0 if samples.weight[n] > 0.5 * memory.weight[row] / net.mean_weight else 0.0
-            )
+            lightened = samples.weight[n] < 0.5 * memory.weight[row] / net.mean_weight
+            if lightened and samples.status[n] != CONFIRMED:
+                score[row] = 0.0
             n += 1
     low, high = 1e-9, 1e9
     for _ in range(10):  # Bisect for the score that the spared share exceeds.

@@ -17,6 +17,7 @@ from streamrbf.core.linalg import (
 )
 from streamrbf.core.monitor import LOWEST_LEVEL, PLAUSIBLE_SIGMAS
 from streamrbf.core.pruning import prune
+from streamrbf.core.scaling import FARTHEST, clip
 from streamrbf.core.solve import LOWEST_RIDGE, Fit, choose_ridges, normal_equations, solve
 from streamrbf.core.state import CENTERS_FIXED, WIDTHS_PER_INPUT, Net, Samples
 from streamrbf.core.tuning import tune_widths
@@ -25,8 +26,37 @@ from streamrbf.core.widths import widths_from_centers
 
 CAUTION = 0.01  # The cautious fit's ridge, as a share of each input's variance.
 LEAST_INERTIA, MOST_INERTIA = 0.01, 2.0
+OFTEN_MISSING = 0.3
 YOUNG = 300
 HEAVY_TAIL = 3.0  # Errors count toward the level up to this many times the limit that it sets.
+
+
+@allocating
+def _fill_rare_target(net: Net, samples: Samples, output: int) -> None:
+    """If an output is often missing, fill it in from a fit to just the rows that have it."""
+    n, layer = len(samples.weight), net.model.layer
+    targets, weight = zeros(n, net.n_outputs), zero_row(n)
+    present, mass = 0, 1e-6
+    for row in range(n):
+        target = samples.targets[row, output]
+        if target == target:
+            fill(targets[row], target)
+            weight[row] = samples.weight[row]
+            present, mass = present + 1, mass + weight[row]
+    if not 0 < present < (1.0 - OFTEN_MISSING) * n:
+        return
+    size, unit_ridge = net.n_inputs + 1 + layer.n_units, net.unit_ridge
+    gram = normal_equations(
+        net, layer, Samples(samples.inputs, targets, weight[:n], samples.status)
+    )
+    weights = solve(net, gram, choose_ridges(net, gram, size, mass)[0], size).weights[0]
+    net.unit_ridge = unit_ridge
+    for row in range(n):
+        if samples.targets[row, output] != samples.targets[row, output]:
+            activate(net, layer, samples.inputs[row], net.now.terms)
+            samples.targets[row, output] = clip(dot(weights, net.now.terms, size), FARTHEST)
+    for term in range(size):
+        net.model.weights[output, term] = weights[term]
 
 
 @allocating
@@ -46,7 +76,7 @@ def judge_rows(net: Net, samples: Samples, trusted: bool) -> Array:
                 squares[row, output] = error * error
                 surprise[row] += error * error / (net.monitor.level[output] * outputs)
             else:
-                samples.targets[row, output] = min(max(predicted, -1e9), 1e9) if trusted else 0.0
+                samples.targets[row, output] = clip(predicted, FARTHEST) if trusted else 0.0
     limit = PLAUSIBLE_SIGMAS**2
     for _ in range(4):  # Toward the level at which errors, so capped, average to that level.
         capped = 0.0
@@ -111,6 +141,8 @@ def refit_rls(net: Net, samples: Samples, trusted: bool) -> float:
     Returns the share of its squared error that the refit removed.
     """
     draft, live, rules, d = net.draft, net.model.layer, net.rules, net.n_inputs
+    for output in range(net.n_outputs if net.n_outputs > 1 else 0):
+        _fill_rare_target(net, samples, output)
     cost, mass = judge_rows(net, samples, trusted), 1e-6
     for row in range(len(samples.weight)):
         mass += samples.weight[row]

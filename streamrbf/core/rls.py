@@ -47,7 +47,7 @@ def update_rls(net: Net, n: int, weight: float) -> None:
             root[i + 3, k] -= direction[i + 3] * step
         for i in range(whole, n):
             root[i, k] -= direction[i] * step
-    if forgetting < 1.0:
+    if forgetting < 1.0 and net.refit_in >= 0.0:  # Only a refit keeps this in bounds.
         for i in range(n):
             for k in blocks(n):
                 root[i, k] *= 1.0 / math.sqrt(forgetting)

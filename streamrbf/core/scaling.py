@@ -13,7 +13,7 @@ from streamrbf.core.linalg import combine, copy, dot, fill
 from streamrbf.core.state import ABSENT, LARGEST, Net, Scaling
 from streamrbf.core.vector import Array, blocks, every, maximum, minimum, where
 
-LASTING = 4  # Far values in a row that make a change, not a spike.
+STREAK_FADING = 0.95
 FARTHEST = 1e9  # In standard deviations. Keeps squares and their sums finite.
 IMPUTATION_STEPS = 8
 
@@ -47,12 +47,12 @@ def widen(scaling: Scaling, column: int, value: float) -> None:
 
 
 @kernel
-def has_lasted(scaling: Scaling, column: int, sample: int) -> bool:
-    """Count one more far value in this column."""
-    unbroken = scaling.streak_end[column] == sample - 1
-    scaling.streak[column] = scaling.streak[column] + 1.0 if unbroken else 1.0
+def has_lasted(scaling: Scaling, column: int, sample: int, lasting: float) -> bool:
+    """Count one more far value in this column. The count fades, but adds up if they are common."""
+    gap = max(sample - scaling.streak_end[column], 1.0)
+    scaling.streak[column] = scaling.streak[column] * STREAK_FADING**gap + 1.0
     scaling.streak_end[column] = sample
-    return scaling.streak[column] >= LASTING
+    return scaling.streak[column] >= lasting
 
 
 @kernel

@@ -18,6 +18,8 @@ WIDTHS_GRADIENT, WIDTHS_PER_INPUT, WIDTHS_NEIGHBORS, WIDTHS_ISOTROPIC, WIDTHS_FI
 TREND_NONE, TREND_CONSTANT, TREND_LINEAR = range(3)
 # How a remembered row's values were judged when they arrived.
 UNCHECKED, PLAUSIBLE, CONFIRMED, ON_TRIAL = range(4)
+# What raised an alarm: a run of errors, or far values that are explained or may be a fault.
+ERRORS, FAR_EXPLAINED, FAR_UNEXPLAINED = range(3)
 
 LARGEST = 1e300  # Anything larger is unknown, like NaN, so that differences stay finite.
 ABSENT = -1.7e308  # Stands for a key that a sample lacks.
@@ -52,8 +54,8 @@ class Scaling(Record):
     low: Array = array("columns")  # Above `high` until the column has had a value.
     high: Array = array("columns")
     reach: Array = array("columns")  # A value further than this from [low, high] is doubted.
-    streak: Array = array("columns")  # How many samples in a row were doubted,
-    streak_end: Array = array("columns")  # and the number of the last of them.
+    streak: Array = array("columns")  # A fading count of doubted values,
+    streak_end: Array = array("columns")  # and the number of the sample with the last.
 
 
 class Layer(Record):
@@ -118,7 +120,10 @@ class Change(Record):
     alarm: float = real()
     baseline: float = real()
     onset: int = count()  # The sample at which the running trial began, or 0.
-    far: int = count()  # 1 if the trial began because the target left its range for good.
+    cause: int = count()
+    elapsed: int = count()  # Samples in the trial so far.
+    far_run: int = count()  # How many of its latest samples in a row were far,
+    near_run: int = count()  # or were not.
     over: int = count()  # 1 once the trial awaits its verdict.
     regimes: int = count()
     shelved: int = count(most="watching")
@@ -176,7 +181,7 @@ class Net(Record):
     unit_ridge: float = real()
     inertia: float = real()  # RLS: the mass of a center, as a share of all samples.
     damping: float = real()
-    growth_pause: float = real()
+    earned: float = real()  # LMS: units that may be added because the others paid.
     grown_at: int = count()
     previous_inputs: Array = array("inputs")
     previous_targets: Array = array("outputs")
@@ -188,7 +193,7 @@ class Net(Record):
     precision: Array = array("inputs", "inputs")  # The inverse covariance of z.
     root: Array = array("rls_terms", "rls_terms")  # S, with weight covariance P = S Sᵀ.
     glitchiness: float = real()  # The share of recent extreme inputs that the target ignored.
-    cautious: Array = array("outputs", "rls_linear_terms")
+    cautious: Array = array("outputs", "linear_terms")
     monitor: Monitor = nested(Monitor)
     tracker: Tracker = nested(Tracker)
     change: Change = nested(Change)

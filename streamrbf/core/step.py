@@ -5,30 +5,36 @@ from __future__ import annotations
 import math
 
 from streamrbf.core.admission import admit_inputs, admit_targets, is_stuck, note_inputs, row_status
-from streamrbf.core.basis import activate, unit_pulls
+from streamrbf.core.basis import unit_pulls
 from streamrbf.core.centers import move_by_gradient, move_by_kmeans, nearest
 from streamrbf.core.change import give_verdict, judge_trial, watch
 from streamrbf.core.compiler import allocating, inlined, kernel
 from streamrbf.core.forward import n_terms
 from streamrbf.core.growth import (
     HIGH_ERROR,
-    SHORTEST_PAUSE,
+    PAUSE,
+    PRUNING_SHARE,
+    USELESS,
+    add_unit,
+    allowance,
     credit_units,
-    grow_or_prune,
+    drop_weakest,
     is_apart,
     propose_unit,
 )
-from streamrbf.core.hedge import is_strange, judge_hedge
-from streamrbf.core.linalg import combine, copy, dot, fill
-from streamrbf.core.lms import update_lms
+from streamrbf.core.hedge import is_strange, judge_hedge, uncertainty
+from streamrbf.core.linalg import fill, uniform
+from streamrbf.core.lms import update_cautious, update_lms
 from streamrbf.core.memory import recollect, remember, spare_unusual
 from streamrbf.core.monitor import PLAUSIBLE_SIGMAS, WARM_UP, observe
 from streamrbf.core.refit import refit_rls
-from streamrbf.core.rls import leverage, update_rls
+from streamrbf.core.refresh import refresh_lms
+from streamrbf.core.rls import update_rls
 from streamrbf.core.scaling import guess_variance
 from streamrbf.core.state import (
     CENTERS_GRADIENT,
     CENTERS_KMEANS,
+    ERRORS,
     LARGEST,
     LMS,
     PLAUSIBLE,
@@ -40,23 +46,21 @@ from streamrbf.core.state import (
 from streamrbf.core.survey import survey
 from streamrbf.core.tracker import track
 from streamrbf.core.vector import blocks
-from streamrbf.core.widths import descend_shapes, descend_widths, widths_from_centers
+from streamrbf.core.widths import descend_shapes, descend_widths
 
 REFIT_GROWTH = 0.2  # Refit each time the regime's samples have grown by this share,
 LONGEST_GAP = 4000.0  # and at least this often.
 WORTHWHILE = 0.2  # A refit that removes less of the squared error puts off the next,
 PATIENCE = 2.0  # by up to this many further gaps once the memory is full.
 LMS_REFIT_GROWTH = 0.5
+LINE_FIRST = 20  # LMS: samples for each input before any unit, which would hold on to the slope.
 THOROUGH_SHARE = 0.125
 THOROUGH_START = 1500
 
 
 @inlined
 def set_leverage(net: Net) -> None:
-    if net.rules.solver == RLS:
-        net.now.leverage = leverage(net, n_terms(net))
-    else:
-        net.now.leverage = net.now.mahalanobis / (net.fitted + 1.0)
+    net.now.leverage = uncertainty(net, n_terms(net))
 
 
 @kernel
@@ -112,10 +116,14 @@ def _adapt_layer(net: Net, surprise: float, weight: float) -> None:
     if (surprise > HIGH_ERROR or not rules.growth) and rules.max_units and net.seen > WARM_UP:
         if rules.solver == RLS:
             propose_unit(net, surprise)
-        elif net.seen - net.grown_at > SHORTEST_PAUSE + net.growth_pause and is_apart(
-            net, live, distance
+        elif (
+            net.seen - net.grown_at > PAUSE
+            and net.fitted > LINE_FIRST * (net.n_inputs + 1)
+            and is_apart(net, unit, distance)
         ):
-            grow_or_prune(net)
+            add_unit(net)
+    if rules.solver == LMS and rules.growth and uniform(net.seen, 0) < PRUNING_SHARE:
+        drop_weakest(net, math.inf if live.n_units > allowance(net) else USELESS)
 
 
 @kernel
@@ -158,12 +166,15 @@ def update(net: Net, ordinary: bool) -> None:
             if now.known[output]:
                 track(net, output, now.error[output] * (1.0 if trust == 1.0 else math.sqrt(trust)))
     if stuck:
-        net.change.onset, net.change.alarm = 0, 0.0  # A stuck sensor is no change of plant.
+        if net.change.cause == ERRORS:  # A stuck sensor is no change of plant.
+            net.change.onset, net.change.alarm = 0, 0.0
         return
     if rules.solver == RLS:
         update_rls(net, n_terms(net), max(weight, 1e-100))
     else:
         update_lms(net, weight)
+        if thorough:
+            update_cautious(net, weight)
     net.fitted += 1
     on_trial = net.change.onset != 0
     if rules.memory and (thorough or on_trial or not ordinary):
@@ -180,32 +191,13 @@ def update(net: Net, ordinary: bool) -> None:
         net.refit_in = 0.0
 
 
-@kernel
-def _replay(net: Net, samples: Samples) -> None:
-    """LMS: start the weights again, and learn the samples once more."""
-    now, model, n = net.now, net.model, net.n_inputs
-    model.layer.n_units = net.fitted = 0
-    for output in range(net.n_outputs):
-        fill(model.weights[output], 0.0)
-    for row in range(len(samples.weight)):
-        copy(samples.inputs[row], now.z)
-        activate(net, model.layer, now.z, now.terms)
-        combine(now.z, net.precision, n, n, now.whitened)
-        now.mahalanobis = dot(now.z, now.whitened, n)
-        for output in range(net.n_outputs):
-            error = samples.targets[row, output] - dot(model.weights[output], now.terms, n + 1)
-            now.error[output] = error if error == error else 0.0
-        update_lms(net, samples.weight[row])
-        net.fitted += 1
-
-
 @allocating
 def refit(net: Net, samples: Samples) -> None:
     """Take scales, and under RLS the layer and weights too, from raw samples. Set the next date."""
     rules, n = net.rules, len(samples.weight)
-    upset = survey(net, samples)
+    trusted = not survey(net, samples) and net.monitor.count >= 4 * WARM_UP
     if rules.solver == RLS:
-        gain = refit_rls(net, samples, not upset and net.monitor.count >= 4 * WARM_UP)
+        gain = refit_rls(net, samples, trusted)
         net.fitted = n if n < rules.memory // 2 else max(net.fitted, n)
         # Come back sooner while refits pay.
         share = REFIT_GROWTH * min(
@@ -217,9 +209,7 @@ def refit(net: Net, samples: Samples) -> None:
             share = min(share, 9.0 / (1.0 - rules.forgetting) / net.fitted)
         net.refit_in = min(share * net.fitted, LONGEST_GAP)
     else:
-        if upset or n < 4 * WARM_UP or not net.monitor.count:
-            _replay(net, samples)
-        widths_from_centers(net, net.model.layer)
+        refresh_lms(net, samples, trusted)
         net.refit_in = min(LMS_REFIT_GROWTH * (n if n < rules.memory else net.seen), LONGEST_GAP)
 
 

@@ -236,6 +236,7 @@ def survey(net: Net, samples: Samples) -> bool:
         upset |= model.targets.scale[output] > 0.0 and not 1.0 / UPSET < a < UPSET
         gain = min(1.0 / a, 1e12) if a > 0.0 else 0.0
         _carry_weights(net, model.weights[output], inputs, gain, b)
+        _carry_weights(net, net.cautious[output], inputs, gain, b)
         _carry_weights(net, net.tracker.weights[output], inputs, gain, 0.0)
         net.monitor.level[output] = max(net.monitor.level[output] * gain * gain, 1e-26)
         net.monitor.recent[output] = max(net.monitor.recent[output] * gain * gain, 1e-26)

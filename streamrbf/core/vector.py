@@ -6,7 +6,8 @@ outright, and LLVM maps the vectors onto whatever registers the processor has:
     for k in blocks(n):
         y[k] += a * x[k]
 
-A block may reach past n, so arrays are padded to whole blocks. Uncompiled, a block is a slice.
+A block may reach past n, so arrays are padded to whole blocks. Uncompiled, a block is a slice,
+so do not use += on a name that holds one.
 """
 
 from __future__ import annotations
@@ -128,8 +129,14 @@ def positions(k: slice) -> Vector:
     return np.arange(k.start, k.stop, dtype=float)
 
 
+class _Value(np.ndarray):
+    """Like a compiled vector, it is never changed in place."""
+
+    __iadd__, __isub__, __imul__ = np.ndarray.__add__, np.ndarray.__sub__, np.ndarray.__mul__  # type: ignore[assignment]
+
+
 def splat(value: float) -> Vector:
-    return np.full(LANES, value)
+    return np.full(LANES, value).view(_Value)
 
 
 def total(v: Vector) -> float:
