@@ -67,9 +67,10 @@ def test_predicting_changes_nothing():
 @pytest.mark.parametrize("solver", ["rls", "lms"])
 def test_a_late_feature_is_used_and_the_rest_is_kept(solver):
     model, rng = trained(solver=solver), np.random.default_rng(2)
-    before = model.predict_many(X)
+    twin = trained(solver=solver)
+    twin.learn_one(ROWS[0], Y[0])
     model.learn_one(ROWS[0] | {"late": 5.0}, Y[0])
-    assert rmse(model.predict_many(X), before) < 0.03
+    assert rmse(model.predict_many(X), twin.predict_many(X)) < 0.01
     more, y = curved(1500, seed=3)
     more["late"] = rng.normal(5, 1, 1500)
     y += 3 * (more.late - 5)
