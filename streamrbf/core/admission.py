@@ -6,7 +6,15 @@ from streamrbf.core.change import raise_alarm
 from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.forward import predict, raw_error
 from streamrbf.core.monitor import PLAUSIBLE_SIGMAS, mean_level
-from streamrbf.core.scaling import has_lasted, input_value, is_far, scaled, widen
+from streamrbf.core.scaling import (
+    LASTING,
+    count_far,
+    has_lasted,
+    input_value,
+    is_far,
+    scaled,
+    widen,
+)
 from streamrbf.core.state import (
     CONFIRMED,
     ERRORS,
@@ -20,8 +28,7 @@ from streamrbf.core.state import (
 from streamrbf.core.survey import FEWEST_TO_DOUBT
 from streamrbf.core.vector import Array, blocks, every, maximum, minimum, where
 
-LASTING = 3.7  # The fading count after 4 far values in a row: a change, not a spike.
-REFUTED_LASTING = 19.8  # After 90, for an input that the target does not follow.
+REFUTED_LASTING = 19.8  # 90 far values in a row, for an input that the target does not follow.
 MOST_REPEATS = 8
 CONFIRMING = 0.25  # Believing the inputs must cut the squared error to this share.
 
@@ -112,7 +119,7 @@ def admit_inputs(net: Net) -> int:
                 status = CONFIRMED
             elif refuted and value == net.previous_inputs[i]:
                 continue  # A dead sensor.
-            elif not has_lasted(scaling, i, net.seen, REFUTED_LASTING if refuted else LASTING):
+            elif count_far(scaling, i, net.seen) < (REFUTED_LASTING if refuted else LASTING):
                 continue
             elif refuted:
                 raise_alarm(net, FAR_UNEXPLAINED)
@@ -135,7 +142,7 @@ def admit_targets(net: Net, status: int) -> bool:
         if known and net.rules.robust and is_far(scaling, output, target):
             predicted = abs(error) < scaling.reach[output] * scaling.inverse[output]
             explained = predicted or status == CONFIRMED
-            known = explained or has_lasted(scaling, output, net.seen, LASTING)
+            known = explained or has_lasted(scaling, output, net.seen)
             if known:
                 raise_alarm(net, FAR_EXPLAINED if explained else FAR_UNEXPLAINED)
         if known:

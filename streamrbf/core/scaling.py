@@ -14,6 +14,7 @@ from streamrbf.core.state import ABSENT, LARGEST, Net, Scaling
 from streamrbf.core.vector import Array, blocks, every, maximum, minimum, where
 
 STREAK_FADING = 0.95
+LASTING = 3.7  # The fading count after 4 far values in a row: a change, not a spike.
 FARTHEST = 1e9  # In standard deviations. Keeps squares and their sums finite.
 IMPUTATION_STEPS = 8
 
@@ -47,12 +48,17 @@ def widen(scaling: Scaling, column: int, value: float) -> None:
 
 
 @kernel
-def has_lasted(scaling: Scaling, column: int, sample: int, lasting: float) -> bool:
+def count_far(scaling: Scaling, column: int, sample: int) -> float:
     """Count one more far value in this column. The count fades, but adds up if they are common."""
     gap = max(sample - scaling.streak_end[column], 1.0)
     scaling.streak[column] = scaling.streak[column] * STREAK_FADING**gap + 1.0
     scaling.streak_end[column] = sample
-    return scaling.streak[column] >= lasting
+    return scaling.streak[column]
+
+
+@inlined
+def has_lasted(scaling: Scaling, column: int, sample: int) -> bool:
+    return count_far(scaling, column, sample) >= LASTING
 
 
 @kernel
