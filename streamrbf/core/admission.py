@@ -7,11 +7,11 @@ from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.forward import predict, raw_error
 from streamrbf.core.monitor import PLAUSIBLE_SIGMAS, mean_level
 from streamrbf.core.scaling import (
-    LASTING,
     count_far,
     has_lasted,
     input_value,
     is_far,
+    outside,
     scaled,
     widen,
 )
@@ -74,7 +74,7 @@ def _wake(net: Net, i: int, value: float) -> bool:
         if one_hot:
             for row in range(net.memory.filled):
                 net.memory.inputs[row, i] = 0.0
-    step = max(scaling.low[i] - value, value - scaling.high[i])
+    step = outside(scaling, i, value)
     if step <= max(1e-15 * abs(value), 1e-290):
         return False
     if net.rules.scale:
@@ -103,10 +103,27 @@ def _ask_target(net: Net) -> tuple[bool, bool]:
 
 
 @kernel
+def _lasts_unconfirmed(net: Net, i: int, value: float, refuted: bool) -> bool:
+    """Count a far input that the target did not confirm. Return whether to believe it now."""
+    if not refuted:
+        return has_lasted(net.model.inputs, i, net.seen)
+    net.vouched[i] = 0.0
+    dead = value == net.previous_inputs[i]
+    if dead or count_far(net.model.inputs, i, net.seen) < REFUTED_LASTING:
+        return False
+    raise_alarm(net, FAR_UNEXPLAINED)
+    return True
+
+
+@kernel
 def admit_inputs(net: Net) -> int:
     """Decide on a sample with unusual inputs, redo the pass, and return the sample's status."""
     scaling, status, redo = net.model.inputs, PLAUSIBLE, net.now.n_doubted > 0
-    confirmed, refuted = _ask_target(net) if redo else (False, False)
+    confirmed = refuted = False
+    if redo:
+        net.now.strict = 1
+        predict(net)
+        confirmed, refuted = _ask_target(net)
     for i in range(net.n_inputs):
         value = input_value(net, i)
         if value != value:
@@ -116,18 +133,19 @@ def admit_inputs(net: Net) -> int:
                 status, redo = CONFIRMED, True
         elif net.rules.robust and is_far(scaling, i, value):
             if confirmed:
-                status = CONFIRMED
-            elif refuted and value == net.previous_inputs[i]:
-                continue  # A dead sensor.
-            elif count_far(scaling, i, net.seen) < (REFUTED_LASTING if refuted else LASTING):
+                # The range stays, so that the target is asked again: this may have been chance.
+                status, net.now.strict = CONFIRMED, 0
+                net.vouched[i] = max(net.vouched[i], outside(scaling, i, value))
+                if not has_lasted(scaling, i, net.seen):
+                    continue
+            elif not _lasts_unconfirmed(net, i, value, refuted):
                 continue
-            elif refuted:
-                raise_alarm(net, FAR_UNEXPLAINED)
         widen(scaling, i, value)
         if value != 1.0 and net.inputs[i] == value:
             net.dense[i] = 1.0
     if redo:
         predict(net)
+    net.now.strict = 0
     return status
 
 

@@ -30,7 +30,7 @@ def uncertainty(net: Net, n_terms: int) -> float:
 
 @inlined
 def is_strange(net: Net) -> bool:
-    far = net.now.mahalanobis > STRANGE * (net.n_inputs + 1)
+    far = net.now.mahalanobis > STRANGE * (net.n_inputs + 1) and not net.now.n_doubted
     return far and net.rules.robust != 0 and net.rules.scale != 0
 
 

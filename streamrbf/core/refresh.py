@@ -9,9 +9,9 @@ from streamrbf.core.compiler import allocating, kernel
 from streamrbf.core.growth import ON_CREDIT
 from streamrbf.core.linalg import combine, copy, dot, fill, zeros
 from streamrbf.core.lms import update_lms
-from streamrbf.core.state import TREND_LINEAR, Net, Samples
+from streamrbf.core.state import TREND_LINEAR, WIDTHS_PER_INPUT, Net, Samples
 from streamrbf.core.vector import blocks
-from streamrbf.core.widths import widths_from_centers
+from streamrbf.core.widths import rebalance_widths, widths_from_centers
 
 HOPELESS = 8.0
 EXACT = 1e-5  # A line that leaves less of the variance is as good as exact.
@@ -80,4 +80,6 @@ def refresh_lms(net: Net, samples: Samples, trusted: bool) -> None:
         net.earned = min(2.0 * net.earned + ON_CREDIT, net.rules.max_units)
     else:
         net.earned *= 0.5
+    if net.rules.widths <= WIDTHS_PER_INPUT:
+        rebalance_widths(net, net.model.layer)
     widths_from_centers(net, net.model.layer)

@@ -35,10 +35,13 @@ def unscaled(scaling: Scaling, column: int, z: float) -> float:
 
 
 @inlined
+def outside(scaling: Scaling, column: int, value: float) -> float:
+    return max(scaling.low[column] - value, value - scaling.high[column])
+
+
+@inlined
 def is_far(scaling: Scaling, column: int, value: float) -> bool:
-    reach = scaling.reach[column]
-    outside = max(scaling.low[column] - value, value - scaling.high[column])
-    return reach > 0.0 and outside > reach
+    return outside(scaling, column, value) > scaling.reach[column] > 0.0
 
 
 @inlined
@@ -102,12 +105,13 @@ def _read_carefully(net: Net) -> None:
     scaling, now = net.model.inputs, net.now
     for i in range(net.n_inputs):
         value = input_value(net, i)
-        doubted = net.rules.robust != 0 and is_far(scaling, i, value) and value == value
-        unknown = doubted or value != value
+        far = net.rules.robust != 0 and is_far(scaling, i, value) and value == value
+        vouched = outside(scaling, i, value) < 3.0 * net.vouched[i] and not now.strict
+        unknown = (far and not vouched) or value != value
         now.z[i] = 0.0 if unknown else scaled(scaling, i, value)
         now.unknown[i] = 1.0 if unknown else 0.0
         now.n_unknown += int(unknown)
-        now.n_doubted += int(doubted)
+        now.n_doubted += int(far)
     if now.n_unknown:
         _impute(net)
 

@@ -139,7 +139,8 @@ class Pass(Record):
     z: Array = array("inputs")
     unknown: Array = array("inputs")  # 1 where z is a guess.
     n_unknown: int = count()
-    n_doubted: int = count()
+    n_doubted: int = count()  # Far values, including those that are vouched for.
+    strict: int = count()  # 1 to doubt even the far values that were vouched for.
     whitened: Array = array("inputs")  # precision @ z
     mahalanobis: float = real()  # z @ precision @ z
     terms: Array = array("terms_and_block")
@@ -185,6 +186,7 @@ class Net(Record):
     grown_at: int = count()
     previous_inputs: Array = array("inputs")
     previous_targets: Array = array("outputs")
+    vouched: Array = array("inputs")  # How far outside its range an input has proved real.
     dense: Array = array("inputs")  # 1 once an input has had a value other than 1.
     model: Model = nested(Model)
     # RLS: the layer that k-means and growth prepare for the next refit.

@@ -18,7 +18,6 @@ from streamrbf.core.linalg import (
 from streamrbf.core.monitor import start_afresh
 from streamrbf.core.scaling import standardize
 from streamrbf.core.state import (
-    CONFIRMED,
     LARGEST,
     LMS,
     TREND_NONE,
@@ -92,7 +91,7 @@ def _set_scaling(scaling: Scaling, values: Array, bounds: Array, samples: Sample
         # Variation within rounding error of the value is no variation.
         varied = high - low > maximum(1e-15 * abs(high), 1e-290)
         span, middle = where(varied, high - low, 1.0), 0.5 * low + 0.5 * high
-        shrink, least, most = 1.0 / span, low, high
+        shrink = 1.0 / span
         count = first = second = splat(0.0)
         for row in range(n):
             value = values[row, k]
@@ -103,16 +102,14 @@ def _set_scaling(scaling: Scaling, values: Array, bounds: Array, samples: Sample
                 first + unit,
                 second + unit * unit,
             )
-            if samples.status[row] == CONFIRMED:
-                least, most = minimum(value, least), maximum(value, most)
         first, second = first / maximum(count, 1.0), second / maximum(count, 1.0)
         scale = span * sqrt(maximum(second - first * first, 1e-8))
         # A column that has no value here keeps what it had.
         scaling.mean[k] = where(seen, middle + span * where(varied, first, 0.0), scaling.mean[k])
         scaling.scale[k] = where(varied, scale, 0.0)
         scaling.inverse[k] = where(varied, 1.0 / scale, 0.0)
-        scaling.low[k] = where(seen, least, scaling.low[k])
-        scaling.high[k] = where(seen, most, scaling.high[k])
+        scaling.low[k] = where(seen, low, scaling.low[k])
+        scaling.high[k] = where(seen, high, scaling.high[k])
         reach = REACH * span if n >= FEWEST_TO_DOUBT else splat(4.0 * LARGEST)
         scaling.reach[k] = where(varied, reach, 0.0)
 

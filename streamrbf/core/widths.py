@@ -6,6 +6,7 @@ import math
 
 from streamrbf.core.basis import measure
 from streamrbf.core.compiler import inlined, kernel
+from streamrbf.core.linalg import sum_of
 from streamrbf.core.state import WIDTHS_ISOTROPIC, WIDTHS_NEIGHBORS, WIDTHS_PER_INPUT, Layer, Net
 from streamrbf.core.vector import Array, Vector, blocks, maximum, minimum, splat, total
 
@@ -48,6 +49,23 @@ def descend_widths(net: Net, layer: Layer, descent: Array) -> None:
         relevance[i] = min(
             relevance[i] * (1.0 + min(max(step, -LARGEST_CHANGE), LARGEST_CHANGE)), BOUND
         )
+
+
+@kernel
+def rebalance_widths(net: Net, layer: Layer) -> None:
+    """Only products of relevance and sharpness count, so the two can drift apart. Undo that.
+
+    Also keep both where gradients can still bring them back.
+    """
+    span, start = sum_of(layer.relevance), net.rules.width**-2
+    if span > 0.0:
+        for i in range(net.n_inputs):
+            if layer.relevance[i] > 0.0:
+                layer.relevance[i] = max(layer.relevance[i] / span, 1e-3 / net.n_inputs)
+        for unit in range(layer.n_units):
+            layer.sharpness[unit] = min(
+                max(layer.sharpness[unit] * span, 0.03 * start), 1e3 * start
+            )
 
 
 @kernel

@@ -12,7 +12,7 @@ from streamrbf.estimators.window_history import History
 from streamrbf.estimators.window_layout import TARGET, Layout, Row
 from streamrbf.lags import LagSpec
 from streamrbf.persistent import Persistent, State
-from streamrbf.values import is_missing, is_whole
+from streamrbf.values import is_whole
 
 MAX_DELAY = 10_000_000
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
@@ -26,8 +26,8 @@ class SlidingWindow(Persistent, base.Transformer):
     """Adds earlier inputs and targets to each row.
 
     The model behind the window learns from the same lags as it predicted with, and never sees the
-    present target. A lag that is not known is NaN. A key that was absent from a row is absent from
-    that row's lags too, so sparse one-hot columns stay sparse.
+    present target. A lag that is not known is left out: one NaN would spoil River's own models for
+    good, and sparse one-hot columns stay sparse.
 
     Parameters
     ----------
@@ -43,15 +43,13 @@ class SlidingWindow(Persistent, base.Transformer):
         clock, labels may come late. Neither `clock` nor `by` is passed on to the model.
     max_delay
         With a clock, how many rows of its series a label may be late.
-    omit_unknown
-        Leave unknown values out. River's own models need this, as one NaN spoils them for good.
 
     Examples
     --------
     >>> window = SlidingWindow(lags=2, target_lags=2)
     >>> window.learn_one({"flow": 1.0}, 10.0)
     >>> window.transform_one({"flow": 2.0})
-    {'flow[t-1]': 1.0, 'target[t-1]': 10.0, 'target[t-2]': nan, 'flow': 2.0}
+    {'flow[t-1]': 1.0, 'target[t-1]': 10.0, 'flow': 2.0}
     """
 
     def __init__(
@@ -61,7 +59,6 @@ class SlidingWindow(Persistent, base.Transformer):
         by: Hashable | list[Hashable] | None = None,
         clock: Hashable | None = None,
         max_delay: int = 10_000,
-        omit_unknown: bool = False,
     ) -> None:
         if not is_whole(max_delay) or not 0 <= max_delay <= MAX_DELAY:
             raise ValueError(
@@ -77,7 +74,6 @@ class SlidingWindow(Persistent, base.Transformer):
         self.by = _cloneable(by)
         self.clock = clock
         self.max_delay = max_delay
-        self.omit_unknown = omit_unknown
         self._history = History(Layout(lags, target_lags), names, clock, int(max_delay))
 
     @property
@@ -88,15 +84,12 @@ class SlidingWindow(Persistent, base.Transformer):
     def transform_one(self, x: Row) -> Row:
         """Return `x` with its lags. Without a clock, this alters no lag."""
         series = self._history.steady
-        if series is not None and x.keys() == series.keys:
-            series.asked.append(x)
-            features = {**series.past, **x}
-            for name in series.hidden:
-                del features[name]
-        else:
-            features = self._history.transform(x)
-        if self.omit_unknown:
-            return {name: value for name, value in features.items() if not is_missing(value)}
+        if series is None or x.keys() != series.keys:
+            return self._history.transform(x)
+        series.asked.append(x)
+        features = {**series.past, **x}
+        for name in series.hidden:
+            del features[name]
         return features
 
     def learn_one(self, x: Row, y: Any = None) -> None:

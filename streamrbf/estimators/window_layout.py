@@ -68,8 +68,7 @@ class Layout:
     def past(self, rows: Sequence[Row], end: int, available: int, present: Row) -> Row:
         """Return the lags of `present`, which follows the `available` rows before `rows[end]`.
 
-        A key that a past row lacked stays absent, so that the model can still tell a sparse
-        column's zero from an unknown value.
+        Those that are absent, NaN or before the start are left out.
         """
         columns = dict(present)
         for lag in self._past_lags:
@@ -78,10 +77,9 @@ class Layout:
             columns.update(rows[end - lag])
         lagged = {}
         for name, offset, column in self.plan(tuple(columns)).past:
-            if -offset > available:
-                lagged[name] = math.nan
-            elif column in (row := rows[end + offset]):
-                lagged[name] = row[column]
+            value = rows[end + offset].get(column, math.nan) if -offset <= available else math.nan
+            if value == value:
+                lagged[name] = value
         return lagged
 
     def with_present(self, past: Row, inputs: Row) -> Row:

@@ -52,7 +52,11 @@ class CountedSeries:
 
     def refresh(self) -> None:
         rows = self.rows
-        self.past = {name: rows[offset][column] for name, offset, column in self.plan}
+        self.past = {
+            name: value
+            for name, offset, column in self.plan
+            if (value := rows[offset][column]) == value
+        }
 
     def count_if_late(self, x: Row) -> None:
         """Count `x` as late if its prediction came before the previous row was learned."""

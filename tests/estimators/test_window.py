@@ -1,10 +1,8 @@
 import datetime as dt
-import math
 import pickle
 import random
 from zoneinfo import ZoneInfo
 
-import numpy as np
 import pandas as pd
 import pytest
 from river import base, checks, compose, evaluate, linear_model, metrics, preprocessing
@@ -74,14 +72,12 @@ def test_learning_sees_what_prediction_saw(clock, wrap, during_predict):
     assert seen.predicted == seen.learned == [ramp_lags(t, (2, 3), (1, 2)) for t in range(30)]
 
 
-def test_unknown_lags_are_nan():
+def test_unknown_lags_are_left_out():
     window = SlidingWindow(target_lags=2)
-    np.testing.assert_equal(
-        window.transform_one({}), {"target[t-1]": math.nan, "target[t-2]": math.nan}
-    )
+    assert window.transform_one({}) == {}
     for y in (1.0, 2.0, 3.0, None):
         window.learn_one({}, y)
-    np.testing.assert_equal(window.transform_one({}), {"target[t-1]": math.nan, "target[t-2]": 3})
+    assert window.transform_one({}) == {"target[t-2]": 3}
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -116,10 +112,7 @@ def test_dict_targets():
     window = SlidingWindow(target_lags={"a": 2, "b": 1})
     for y in ({"a": 1, "b": 2, "c": 3}, {"b": 4}):
         window.learn_one({}, y)
-    np.testing.assert_equal(
-        window.transform_one({}),
-        {"target.a[t-1]": math.nan, "target.a[t-2]": 1, "target.b[t-1]": 4},
-    )
+    assert window.transform_one({}) == {"target.a[t-2]": 1, "target.b[t-1]": 4}
 
 
 def test_class_labels_pass_without_target_lags():
@@ -129,12 +122,12 @@ def test_class_labels_pass_without_target_lags():
     assert window.transform_one({"target": 4}) == {"target": 4, "target[t-1]": 3}
 
 
-def test_rivers_own_models_learn_when_unknowns_are_omitted():
+def test_rivers_own_models_learn_behind_the_window():
     draw = random.Random(0)
     u = [draw.gauss(0, 1) for _ in range(1500)]
-    window = SlidingWindow(3, omit_unknown=True)
+    window = SlidingWindow(3, 1)
     model = window | preprocessing.StandardScaler() | linear_model.LinearRegression()
-    rows = [({"u": None if t == 50 else u[t]}, 2 * u[t - 2]) for t in range(1500)]
+    rows = [({} if t == 50 else {"u": u[t]}, 2 * u[t - 2]) for t in range(1500)]
     assert evaluate.progressive_val_score(rows, model, metrics.MAE()).get() < 0.2
 
 

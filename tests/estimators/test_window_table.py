@@ -25,7 +25,7 @@ def streamed(window, rows, targets):
     for x, y in zip(rows, targets, strict=True):
         features.append(window.transform_one(x))
         window.learn_one(x, y)
-    return pd.DataFrame(features).astype(float)
+    return pd.DataFrame(features, columns=list(max(features, key=len))).astype(float)
 
 
 @pytest.mark.parametrize("polars", [False, True])
@@ -43,7 +43,7 @@ def test_a_table_equals_the_stream(X, polars):
 
 
 def test_arrays_and_a_lone_target():
-    X, y = np.arange(20.0).reshape(10, 2), np.arange(10.0) ** 2
+    X, y = np.arange(40.0).reshape(20, 2), np.arange(20.0) ** 2
     expected = streamed(SlidingWindow(2, 12), [dict(enumerate(row)) for row in X], y)
     np.testing.assert_array_equal(SlidingWindow(2, 12).transform_table(X, y), expected)
     lone = SlidingWindow(target_lags=1).transform_table(None, [1, None, 3])
