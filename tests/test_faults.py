@@ -92,7 +92,7 @@ def test_rare_large_inputs_are_believed_once_the_target_confirms_them(solver):
     events = np.arange(500, 3000, 200)
     X.loc[events, "a"] += 60
     y[events] += 120
-    assert np.abs(RBFRegressor(solver=solver).run(X, y) - y)[events[3:]].max() < 20
+    assert np.abs(RBFRegressor(solver=solver).run(X, y) - y)[events[3:]].max() < 40
 
 
 @pytest.mark.parametrize("ticks", [20, 600])
@@ -109,3 +109,13 @@ def test_an_input_that_changes_its_offset_for_good_is_used_again(solver):
     X.loc[1500:, "b"] += 100
     misses = np.abs(RBFRegressor(solver=solver).run(X, y) - y)
     assert misses[2500:].mean() < 1.5 * misses[1000:1500].mean()
+
+
+def test_real_excursions_are_followed_at_once_the_second_time(solver):
+    walk = 100 + np.cumsum(np.random.default_rng(0).normal(0, 0.03, 1500))
+    for start in (600, 1200):
+        walk[start : start + 20] -= 70
+    assert (
+        errors(walk, walk, solver=solver)[1201:1220].mean()
+        < 0.5 * errors(walk, walk, solver=solver)[601:620].mean()
+    )

@@ -30,6 +30,7 @@ from streamrbf.core.vector import Array, blocks, every, maximum, minimum, where
 
 REFUTED_LASTING = 19.8  # 90 far values in a row, for an input that the target does not follow.
 MOST_REPEATS = 8
+SILENT, CONFIRMS, ECHOES, REFUTES = range(4)
 CONFIRMING = 0.25  # Believing the inputs must cut the squared error to this share.
 
 
@@ -86,30 +87,35 @@ def _wake(net: Net, i: int, value: float) -> bool:
 
 
 @kernel
-def _ask_target(net: Net) -> tuple[bool, bool]:
-    """Return whether the target confirms the doubted inputs, and whether it refutes them."""
+def _ask_target(net: Net) -> int:
+    """Return what the target says of the far inputs."""
     guessed, echo, targets = 0.0, False, net.model.targets
     for output in range(net.n_outputs):
         target = net.targets[output]
         if abs(target) <= LARGEST:
             guessed += (scaled(targets, output, target) - net.now.output[output]) ** 2
         # A target that was doubted first is no witness: the inputs may be its own lags.
-        echo |= targets.streak_end[output] == net.seen - 1
+        echo |= 0.0 < targets.streak_end[output] >= net.seen - 2
     guessed, believed = guessed / net.n_outputs, raw_error(net, net.model)
     plausible = PLAUSIBLE_SIGMAS**2 * mean_level(net)
-    confirms = guessed > plausible and believed < CONFIRMING * guessed and not echo
+    if guessed > plausible and believed < CONFIRMING * guessed:
+        return ECHOES if echo else CONFIRMS
     moving = net.change.onset != 0 and net.change.cause != ERRORS
-    return confirms, believed > plausible and guessed < CONFIRMING**2 * believed and not moving
+    refutes = believed > plausible and guessed < CONFIRMING**2 * believed and not moving
+    return REFUTES if refutes else SILENT
 
 
 @kernel
-def _lasts_unconfirmed(net: Net, i: int, value: float, refuted: bool) -> bool:
+def _lasts_unconfirmed(net: Net, i: int, value: float, answer: int) -> bool:
     """Count a far input that the target did not confirm. Return whether to believe it now."""
-    if not refuted:
-        return has_lasted(net.model.inputs, i, net.seen)
+    scaling, dead = net.model.inputs, value == net.previous_inputs[i]
+    if answer != REFUTES:
+        lasted = has_lasted(scaling, i, net.seen)
+        if lasted and answer == ECHOES and not dead:  # A real excursion, which may come again.
+            net.vouched[i] = max(net.vouched[i], outside(scaling, i, value))
+        return lasted
     net.vouched[i] = 0.0
-    dead = value == net.previous_inputs[i]
-    if dead or count_far(net.model.inputs, i, net.seen) < REFUTED_LASTING:
+    if dead or count_far(scaling, i, net.seen) < REFUTED_LASTING:
         return False
     raise_alarm(net, FAR_UNEXPLAINED)
     return True
@@ -119,11 +125,11 @@ def _lasts_unconfirmed(net: Net, i: int, value: float, refuted: bool) -> bool:
 def admit_inputs(net: Net) -> int:
     """Decide on a sample with unusual inputs, redo the pass, and return the sample's status."""
     scaling, status, redo = net.model.inputs, PLAUSIBLE, net.now.n_doubted > 0
-    confirmed = refuted = False
+    answer = SILENT
     if redo:
         net.now.strict = 1
         predict(net)
-        confirmed, refuted = _ask_target(net)
+        answer = _ask_target(net)
     for i in range(net.n_inputs):
         value = input_value(net, i)
         if value != value:
@@ -132,13 +138,13 @@ def admit_inputs(net: Net) -> int:
             if _wake(net, i, value):
                 status, redo = CONFIRMED, True
         elif net.rules.robust and is_far(scaling, i, value):
-            if confirmed:
+            if answer == CONFIRMS:
                 # The range stays, so that the target is asked again: this may have been chance.
                 status, net.now.strict = CONFIRMED, 0
                 net.vouched[i] = max(net.vouched[i], outside(scaling, i, value))
                 if not has_lasted(scaling, i, net.seen):
                     continue
-            elif not _lasts_unconfirmed(net, i, value, refuted):
+            elif not _lasts_unconfirmed(net, i, value, answer):
                 continue
         widen(scaling, i, value)
         if value != 1.0 and net.inputs[i] == value:
