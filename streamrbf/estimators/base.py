@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from streamrbf import inspection
 from streamrbf.estimators.named import NamedNetwork, Row
@@ -23,6 +23,7 @@ class NetworkEstimator(Persistent):
     """A subclass's constructor calls `self._start(locals())`."""
 
     _named: NamedNetwork
+    _naming: ClassVar[type[NamedNetwork]] = NamedNetwork
 
     def _start(self, arguments: dict[str, Any], n_outputs: int = 1) -> None:
         vars(self).update(
@@ -32,7 +33,7 @@ class NetworkEstimator(Persistent):
             raise ValueError(
                 f"memory must be at least {SMALLEST_MEMORY}, not {arguments['memory']}."
             )
-        self._named = NamedNetwork(Network(self._settings(), 0, n_outputs), [])
+        self._named = self._naming(Network(self._settings(), 0, n_outputs), [])
 
     def _settings(self, **changed: Any) -> Settings:
         return Settings(

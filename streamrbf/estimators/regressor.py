@@ -11,7 +11,6 @@ from river import base
 from streamrbf import inspection
 from streamrbf.core import loops
 from streamrbf.core.state import LARGEST
-from streamrbf.estimators.base import NetworkEstimator
 from streamrbf.estimators.frames import (
     check_weight,
     number,
@@ -21,13 +20,14 @@ from streamrbf.estimators.frames import (
     series_like,
 )
 from streamrbf.estimators.named import Row
+from streamrbf.estimators.supervised import SupervisedEstimator
 from streamrbf.intervals import check_level, interval
 
 if TYPE_CHECKING:
     from streamrbf.core.vector import Array
 
 
-class RBFRegressor(NetworkEstimator, base.Regressor):
+class RBFRegressor(SupervisedEstimator, base.Regressor):
     """A radial basis function network that learns one sample at a time.
 
     It predicts with a bias, a linear path and up to `max_units` radial units. It scales its inputs
@@ -86,26 +86,6 @@ class RBFRegressor(NetworkEstimator, base.Regressor):
     Platt (1991), A resource-allocating network for function interpolation.
     """
 
-    def __init__(
-        self,
-        max_units: int = 48,
-        solver: str = "rls",
-        basis: str = "gaussian",
-        centers: str = "kmeans",
-        widths: str = "gradient",
-        width: float | None = None,
-        growth: bool = True,
-        learning_rate: float = 0.1,
-        forgetting: float = 1.0,
-        memory: int | None = None,
-        tracking: bool = True,
-        robust: bool = True,
-        trend: str = "linear",
-        scale: bool = True,
-        normalize: bool = False,
-    ) -> None:
-        self._start(locals())
-
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn a sample of weight `w`. A missing target teaches nothing."""
         named = self._named
@@ -155,6 +135,9 @@ class RBFRegressor(NetworkEstimator, base.Regressor):
         teaches = bool(((abs(targets) <= LARGEST) & (weights > 0)).any())
         inputs = self._named.arrange(names, values, grow=teaches)
         return self._named.network.run(inputs, targets[:, None], weights)[:, 0]
+
+    def _read_history(self, y: Any, length: int, named: Any) -> Array:
+        return read_column(y, "The target", length)[:, None]
 
     @property
     def intercept(self) -> float:

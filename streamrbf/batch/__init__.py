@@ -1,0 +1,1 @@
+"""Starting from history: the classical batch methods, on the network that learns online."""

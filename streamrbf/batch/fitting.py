@@ -1,0 +1,127 @@
+"""A fit, in order: scales, centers, widths, weights, refinement, and the start of online life."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from streamrbf.batch.centers import PLACEMENTS
+from streamrbf.batch.descent import descend
+from streamrbf.batch.design import outputs, set_units, take
+from streamrbf.batch.handover import hand_over
+from streamrbf.batch.history import representative_rows, surveyed, usable_history
+from streamrbf.batch.ols import select_centers
+from streamrbf.batch.plan import Plan, check_room
+from streamrbf.batch.weights import completed, solve_weights
+from streamrbf.core.family.fitting import (
+    TUNE,
+    apply_width_rule,
+    lighten_wild_rows,
+    solve_by_evidence,
+)
+from streamrbf.core.monitor import LOWEST_LEVEL
+from streamrbf.core.state import WIDTHS_PER_INPUT, Samples
+from streamrbf.core.vector import Array
+from streamrbf.network import Network
+
+LAYER_ROWS = 6000  # Centers and widths rest on this many rows at most, and weights on all.
+TUNING_ROUNDS = 15
+PROGRESS_DELAY = 2.0  # Seconds.
+
+Advance = Callable[[], object]
+
+
+def fit_network(
+    network: Network, inputs: Array, targets: Array, weight: Array, plan: Plan, one_hot: bool
+) -> None:
+    """Fit a network that has seen nothing. `one_hot` says that the targets are classes."""
+    net, settings = network.net, network.settings
+    plan.check(settings)
+    if not network.n_inputs:
+        raise ValueError("There is nothing to fit: X has no numeric column.")
+    solved = plan.weights != "targets" or settings.widths in ("gradient", "per_input")
+    check_room(network, len(inputs), settings.max_units if solved or plan.places_by("ols") else 0)
+    history = usable_history(network, inputs, targets, weight, one_hot)
+    random, net.seen = np.random.default_rng(plan.seed), int(history.age[0]) + 1
+    dataclasses.replace(settings, widths=plan.widths or settings.widths).write(net.rules)
+    tuned = net.rules.widths <= WIDTHS_PER_INPUT and plan.weights != "targets"
+    weeded = settings.robust and plan.by_evidence and not one_hot
+    selected = plan.places_by("ols")
+    passes = 2 if selected and tuned else 1  # The second selects with the tuned widths.
+    steps = passes * (selected * settings.max_units + tuned * TUNING_ROUNDS) + plan.epochs + 2
+
+    with tqdm(total=steps, desc="fit", delay=PROGRESS_DELAY, disable=not plan.progress) as bar:
+        samples = surveyed(network, history)
+        scaled_goal = plan.goal * net.model.targets.inverse[: network.n_outputs]
+        goal = np.minimum(scaled_goal, 1e100) ** 2
+        rows = representative_rows(history, max(LAYER_ROWS, 2 * settings.max_units), 0, random)
+        rows = np.arange(len(samples.weight)) if plan.places_by("samples") else rows
+        part = take(samples, rows)
+        sharpness = net.rules.width**-2
+        for _ in range(passes):
+            centers = _centers(network, part, plan, sharpness, goal, random, bar.update)
+            set_units(network, centers, sharpness)
+            apply_width_rule(net)
+            if tuned and len(centers):
+                _tune_widths(network, part, plan, weeded, bar.update)
+                sharpness = np.exp(np.log(net.draft.sharpness[: len(centers)]).mean())
+        solve_weights(network, samples, plan)
+        if weeded:
+            samples = _weeded(network, samples)
+            solve_weights(network, samples, plan)
+        bar.update()
+        if plan.epochs:
+            descend(network, samples, plan, goal, bar.update)
+        settings.write(net.rules)
+        hand_over(network, history, samples, random)
+        bar.update(steps - bar.n)
+
+
+def _centers(
+    network: Network,
+    samples: Samples,
+    plan: Plan,
+    sharpness: float,
+    goal: Array,
+    random: np.random.Generator,
+    advance: Advance,
+) -> Array:
+    d, scaling, count = network.n_inputs, network.net.model.inputs, network.settings.max_units
+    if not isinstance(plan.centers, str):
+        return (plan.centers - scaling.mean[:d]) * scaling.inverse[:d]
+    if plan.centers == "samples":
+        return samples.inputs
+    if not count:
+        return samples.inputs[:0]
+    if plan.centers != "ols":
+        return PLACEMENTS[plan.centers](samples.inputs[:, :d], count, random)
+    if np.isnan(samples.targets).any():  # A first fit stands in for the missing targets.
+        set_units(network, PLACEMENTS["kmeans"](samples.inputs[:, :d], count, random), sharpness)
+        solve_weights(network, samples, dataclasses.replace(plan, weights="ridge", ridge=None))
+    return select_centers(network, completed(network, samples), sharpness, goal, random, advance)
+
+
+def _tune_widths(
+    network: Network, samples: Samples, plan: Plan, weeded: bool, advance: Advance
+) -> None:
+    """Take the same Gauss-Newton steps as online refits do."""
+    for _ in range(TUNING_ROUNDS):
+        solve_weights(network, samples, plan)
+        full = completed(network, _weeded(network, samples) if weeded else samples)
+        solve_by_evidence(network.net, full, full.weight.sum(), TUNE)
+        advance()
+
+
+def _weeded(network: Network, samples: Samples) -> Samples:
+    """Return the samples with less weight on those that the present fit cannot explain."""
+    net, n = network.net, network.n_outputs
+    squares = (samples.targets[:, :n] - outputs(network, samples.inputs)) ** 2
+    typical = np.ma.median(np.ma.masked_invalid(squares), axis=0).filled(0.0)
+    net.monitor.level[:n] = np.maximum(2.0 * typical, LOWEST_LEVEL)  # For normal errors, the mean.
+    net.model.layer.block[:] = net.draft.block
+    judged = samples._replace(targets=samples.targets.copy(), weight=samples.weight.copy())
+    lighten_wild_rows(net, judged)
+    return samples._replace(weight=judged.weight)

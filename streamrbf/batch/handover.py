@@ -1,0 +1,46 @@
+"""Leaving a fitted network as if it had learned its history online."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamrbf.batch.design import n_terms, outputs
+from streamrbf.batch.history import History, fill_memory
+from streamrbf.batch.weights import completed
+from streamrbf.core.centers import HEAVIEST_CENTER
+from streamrbf.core.family.fitting import ADOPT, observe_memory, solve_by_evidence
+from streamrbf.core.monitor import LOWEST_LEVEL, WARM_UP
+from streamrbf.core.state import Samples
+from streamrbf.core.step import LONGEST_GAP, REFIT_GROWTH
+from streamrbf.network import Network
+
+OBSERVED = 500  # The latest rows, whose errors start the intervals.
+
+
+def hand_over(
+    network: Network, history: History, samples: Samples, random: np.random.Generator
+) -> None:
+    net, n, n_outputs = network.net, len(samples.weight), network.n_outputs
+    weights, monitor = net.model.weights.copy(), net.monitor
+    squares = (samples.targets[:, :n_outputs] - outputs(network, samples.inputs)) ** 2
+    mass = samples.weight @ ~np.isnan(squares)
+    # A fit's own error understates the next by about this much, and says nothing if it is exact.
+    freedom = np.maximum((~np.isnan(squares)).sum(axis=0) - n_terms(network), 0)
+    level = (samples.weight @ np.nan_to_num(squares)) / np.maximum(mass, 1e-300)
+    level = np.where(freedom > 0, level * (1 + n_terms(network) / np.maximum(freedom, 1)), 1.0)
+
+    net.draft.born[:], net.draft.mass[:] = net.seen, HEAVIEST_CENTER
+    if network.settings.solver == "rls":  # For the covariance of the weights.
+        solve_by_evidence(net, completed(network, samples), samples.weight.sum(), ADOPT)
+        net.model.weights[:] = weights
+    else:
+        net.model.layer.block[:] = net.draft.block
+    net.fitted, net.grown_at = n, net.seen
+    # LMS starts its units again at a refit to very few samples.
+    soonest = 4 * WARM_UP - n if network.settings.solver == "lms" else 1
+    net.refit_in = max(min(REFIT_GROWTH * n, LONGEST_GAP), soonest)
+
+    fill_memory(network, history, random)
+    monitor.level[:n_outputs] = monitor.recent[:n_outputs] = np.maximum(level, LOWEST_LEVEL)
+    monitor.count = int(freedom.max())
+    observe_memory(net, net.memory.filled - min(net.memory.filled, OBSERVED, monitor.count))

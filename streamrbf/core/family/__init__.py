@@ -1,0 +1,1 @@
+"""Kernels for classes, unsupervised features and fits to history."""

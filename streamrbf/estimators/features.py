@@ -1,0 +1,125 @@
+"""The hidden layer alone, as a transformer."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from river import base
+
+from streamrbf.core.compiler import direct
+from streamrbf.core.family.clustering import cluster_sample
+from streamrbf.core.state import Net
+from streamrbf.core.vector import Array
+from streamrbf.estimators.base import NetworkEstimator
+from streamrbf.estimators.frames import frame_like
+from streamrbf.estimators.named import NamedNetwork, Row
+from streamrbf.settings import Settings, check_whole
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_UNITS = 5000  # Placing a unit measures the distances between all of them.
+# LMS stands for a network without RLS's large matrices. No weights are learned.
+UNSUPERVISED: dict[str, Any] = {
+    "solver": "lms",
+    "widths": "neighbors",
+    "tracking": False,
+    "memory": 1000,
+}
+
+
+class _Layer(NamedNetwork):
+    @functools.cached_property
+    def cluster(self) -> Callable[[Net], None]:
+        return direct(cluster_sample, self.net)
+
+    def activations(self) -> Array:
+        net, first = self.net, self.width + 1
+        self.predict(net)
+        return net.now.terms[first : first + net.model.layer.n_units]
+
+
+class RBFFeatures(NetworkEstimator, base.Transformer):
+    """Radial activations as features, so that a linear model behind them can follow curves.
+
+    Centers follow online k-means, and each width is the mean distance to the two nearest centers.
+    The features are "unit 0", "unit 1" and so on. They start after a few samples, and their
+    number grows to `max_units` as the inputs reach new places.
+
+    Parameters
+    ----------
+    max_units
+        The most features.
+    basis
+        "gaussian", "multiquadric", "inverse_multiquadric", "thin_plate" or "reflected_sigmoid".
+    width
+        A factor on the widths.
+    scale
+        Standardize the inputs. If False, they should already vary by about 1.
+    normalize
+        Divide the activations by their sum.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, linear_model, metrics, optim
+    >>> model = RBFFeatures() | linear_model.LogisticRegression(optim.SGD(0.3))
+    >>> evaluate.progressive_val_score(datasets.Bananas(), model, metrics.Accuracy()).get() > 0.85
+    True
+    """
+
+    _named: _Layer
+    _naming = _Layer
+
+    def __init__(
+        self,
+        max_units: int = 48,
+        basis: str = "gaussian",
+        width: float = 1.0,
+        scale: bool = True,
+        normalize: bool = False,
+    ) -> None:
+        check_whole("max_units", max_units, 1, MOST_UNITS)
+        self._start(locals())
+
+    def _settings(self, **changed: Any) -> Settings:
+        return dataclasses.replace(super()._settings(**changed), **UNSUPERVISED)
+
+    def units(self) -> pd.DataFrame:
+        """Return a row for each unit: its center and widths, in the data's own units."""
+        return super().units().iloc[:, 1:]
+
+    def learn_one(self, x: Row) -> None:
+        named = self._named
+        named.load(x, grow=True)
+        named.cluster(named.net)
+
+    def transform_one(self, x: Row) -> dict[Hashable, float]:
+        self._named.load(x)
+        activations = self._named.activations().tolist()
+        return dict(zip(_unit_names(len(activations)), activations, strict=True))
+
+    def learn_many(self, X: Any) -> None:
+        """Learn the rows of a frame or array in order, just as `learn_one` would."""
+        named = self._named
+        for row in named.table(X, grow=True):
+            named.inputs[:] = row
+            named.cluster(named.net)
+
+    def transform_many(self, X: Any) -> Any:
+        """Return a column for each unit, as a frame for a frame and an array for an array."""
+        named = self._named
+        table = named.table(X)
+        features = np.empty((len(table), self.n_units))
+        for row, activations in zip(table, features, strict=True):
+            named.inputs[:] = row
+            activations[:] = named.activations()
+        return frame_like(X, list(_unit_names(self.n_units)), features)
+
+
+@functools.lru_cache(maxsize=16)
+def _unit_names(n_units: int) -> tuple[str, ...]:
+    return tuple(f"unit {unit}" for unit in range(n_units))

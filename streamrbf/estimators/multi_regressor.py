@@ -1,0 +1,135 @@
+"""The regressor for several targets."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamrbf.core import loops
+from streamrbf.core.state import LARGEST
+from streamrbf.core.vector import Array
+from streamrbf.estimators.frames import check_weight, frame_like, number, read_table, read_weights
+from streamrbf.estimators.named import Row, _order
+from streamrbf.estimators.outputs import NamedOutputs
+from streamrbf.estimators.supervised import SupervisedEstimator
+from streamrbf.intervals import check_level, interval
+
+
+class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
+    """A radial basis function network that learns several targets on one hidden layer.
+
+    Each target is scaled by itself. A sample may lack some targets, or give them as None or NaN,
+    and a new target may come at any time. The parameters are those of `RBFRegressor`.
+
+    Examples
+    --------
+    >>> import math
+    >>> model = RBFMultiRegressor()
+    >>> for step in range(500):
+    ...     angle = step * 0.37 % 6
+    ...     model.learn_one({"angle": angle}, {"sin": math.sin(angle), "cos": math.cos(angle)})
+    >>> {name: round(value, 1) for name, value in model.predict_one({"angle": 1.0}).items()}
+    {'cos': 0.5, 'sin': 0.8}
+    """
+
+    _named: NamedOutputs
+    _naming = NamedOutputs
+
+    @property
+    def targets(self) -> list[Hashable]:
+        """The targets that have had a value, in the order of the predicted columns."""
+        return list(self._named.outputs)
+
+    def _output_names(self) -> list[Any]:
+        return self.targets or super()._output_names()
+
+    def learn_one(self, x: Row, y: Row, w: float = 1.0) -> None:  # type: ignore[override]
+        """Learn a sample of weight `w` from those of its targets that have a value."""
+        if not isinstance(y, Mapping):
+            raise TypeError(
+                f"y must be a dict of targets, not {y!r:.60}. For one, use RBFRegressor."
+            )
+        named, w = self._named, number(w, "w")
+        check_weight(w)
+        numbers = {
+            name: value if type(value) is float else number(value, f"Target {name!r}")
+            for name, value in y.items()
+        }
+        known = {name: value for name, value in numbers.items() if abs(value) <= LARGEST and w}
+        new = named.new_outputs(list(known), len(x))
+        named.load(x, grow=bool(known))
+        if new:
+            named.name_outputs(sorted(new, key=_order))
+        if known:
+            row = [known.get(name, np.nan) for name in named.outputs]
+            named.net.targets[: len(row)] = row
+            named.learn(named.net, row[0], w)
+
+    def predict_one(self, x: Row, with_interval: bool = False, level: float = 0.9) -> Any:
+        """Return each target's prediction, or a `river.conf.Interval` that holds it at `level`."""
+        named = self._named
+        named.load(x)
+        named.predict(named.net)
+        predictions = dict(zip(named.outputs, named.net.prediction.tolist(), strict=False))
+        if not with_interval:
+            return predictions
+        level = check_level(level)
+        return {
+            name: interval(value, loops.interval_half_width(named.net, output, level))
+            for output, (name, value) in enumerate(predictions.items())
+        }
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+        """Learn the rows in order. `y` is a frame or array with a column for each target."""
+        self._run(X, y, w)
+
+    def predict_many(self, X: Any) -> Any:
+        """Return a column for each of `targets`, as a frame for a frame, else as an array."""
+        return self._columns(X, self._named.network.predict(self._named.table(X)))
+
+    def run(self, X: Any, y: Any, w: Any = 1.0) -> Any:
+        """Learn the rows in order. Return each row's predictions, made before it was learned."""
+        return self._columns(X, self._run(X, y, w))
+
+    def _columns(self, X: Any, predictions: Array) -> Any:
+        return frame_like(X, self.targets, predictions[:, : len(self.targets)])
+
+    def _run(self, X: Any, y: Any, w: Any) -> Array:
+        named, (names, values) = self._named, read_table(X)
+        weights, (columns, table) = read_weights(w, len(values)), _read_targets(y, len(values))
+        taught = _taught(columns, table[weights > 0])
+        new = named.new_outputs(taught, len(names))
+        inputs = named.arrange(names, values, grow=bool(taught))
+        named.name_outputs(sorted(new, key=_order))
+        return named.network.run(inputs, _in_order(named, columns, table), weights)
+
+    def _read_history(self, y: Any, length: int, named: NamedOutputs) -> Array:
+        columns, table = _read_targets(y, length)
+        named.name_outputs(sorted(_taught(columns, table), key=_order))
+        return _in_order(named, columns, table)
+
+
+def _read_targets(y: Any, length: int) -> tuple[list[Hashable], Array]:
+    columns, table = read_table(y, "Target")
+    if len(table) != length:
+        raise ValueError(f"y needs one row for each of {length} rows, not {len(table)}.")
+    return columns, table
+
+
+def _taught(columns: list[Hashable], table: Array) -> list[Hashable]:
+    """Return the targets to take on. Numbered columns come together, to keep their positions."""
+    known = (abs(table) <= LARGEST).any(axis=0)
+    if known.any() and columns == list(range(len(columns))):
+        return columns
+    return [name for name, has_value in zip(columns, known, strict=True) if has_value]
+
+
+def _in_order(named: NamedOutputs, columns: list[Hashable], table: Array) -> Array:
+    targets = np.full((len(table), named.network.n_outputs), np.nan)
+    for column, name in enumerate(columns):
+        if name in named.output_positions:
+            targets[:, named.output_positions[name]] = table[:, column]
+    return targets
