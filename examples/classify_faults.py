@@ -14,8 +14,9 @@ from river import compose, metrics
 from streamrbf import RBFClassifier, SlidingWindow
 from streamrbf.plants import Reactor
 
-KNOWN = ("normal", "fouling", "catalyst", "feed", "sensor")
-LATE = "valve"
+# A sticking valve is left out: without a flow meter it looks much like a richer feed.
+KNOWN = ("normal", "fouling", "feed", "sensor")
+LATE = "catalyst"
 EPISODE = 60  # Samples of one condition.
 
 

@@ -9,12 +9,13 @@ from streamrbf.batch.history import History, fill_memory
 from streamrbf.batch.weights import completed
 from streamrbf.core.centers import HEAVIEST_CENTER
 from streamrbf.core.family.fitting import ADOPT, observe_memory, solve_by_evidence
-from streamrbf.core.monitor import LOWEST_LEVEL, WARM_UP
+from streamrbf.core.monitor import WARM_UP
 from streamrbf.core.state import Samples
 from streamrbf.core.step import LONGEST_GAP, REFIT_GROWTH
 from streamrbf.network import Network
 
 OBSERVED = 500  # The latest rows, whose errors start the intervals.
+EXACT = 1e-12  # With a lower level, rounding would decide which rows look wild.
 
 
 def hand_over(
@@ -29,18 +30,22 @@ def hand_over(
     level = (samples.weight @ np.nan_to_num(squares)) / np.maximum(mass, 1e-300)
     level = np.where(freedom > 0, level * (1 + n_terms(network) / np.maximum(freedom, 1)), 1.0)
 
+    # Adopting a fit gives RLS its covariance, and both solvers their cautious line.
+    rls, full, n_units = (
+        network.settings.solver == "rls",
+        completed(network, samples),
+        net.draft.n_units,
+    )
     net.draft.born[:], net.draft.mass[:] = net.seen, HEAVIEST_CENTER
-    if network.settings.solver == "rls":  # For the covariance of the weights.
-        solve_by_evidence(net, completed(network, samples), samples.weight.sum(), ADOPT)
-        net.model.weights[:] = weights
-    else:
-        net.model.layer.block[:] = net.draft.block
-    net.fitted, net.grown_at = n, net.seen
-    # LMS starts its units again at a refit to very few samples.
-    soonest = 4 * WARM_UP - n if network.settings.solver == "lms" else 1
-    net.refit_in = max(min(REFIT_GROWTH * n, LONGEST_GAP), soonest)
+    net.draft.n_units = n_units if rls else 0
+    solve_by_evidence(net, full, full.weight.sum(), ADOPT)
+    net.model.weights[:], net.draft.n_units, net.model.layer.n_units = weights, n_units, n_units
+    net.fitted, net.grown_at, net.earned = n, net.seen, network.settings.max_units
+    # A refit before enough errors have been seen would make LMS drop its units.
+    net.refit_in = max(min(REFIT_GROWTH * n, LONGEST_GAP), 1 if rls else 4 * WARM_UP)
 
     fill_memory(network, history, random)
-    monitor.level[:n_outputs] = monitor.recent[:n_outputs] = np.maximum(level, LOWEST_LEVEL)
+    monitor.level[:n_outputs] = monitor.recent[:n_outputs] = np.maximum(level, EXACT)
     monitor.count = int(freedom.max())
     observe_memory(net, net.memory.filled - min(net.memory.filled, OBSERVED, monitor.count))
+    monitor.level[:n_outputs] = np.maximum(monitor.level[:n_outputs], EXACT)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrbf.core.admission import LASTING
 from streamrbf.core.family.fitting import scale_rows, take_scales
 from streamrbf.core.memory import FAINTEST
 from streamrbf.core.record import pad
-from streamrbf.core.scaling import LASTING
-from streamrbf.core.state import CONFIRMED, LARGEST, Samples
+from streamrbf.core.state import CONFIRMED, LARGEST, PLAUSIBLE, Samples
 from streamrbf.core.survey import FEWEST_TO_DOUBT, REACH
 from streamrbf.core.vector import Array
 from streamrbf.network import Network
@@ -60,7 +60,7 @@ def _has_spike(table: Array) -> Array:
             values, depth = column[rows], 1 + int(TRIMMED * len(rows))
             low, high = np.partition(values, [depth, -1 - depth])[[depth, -1 - depth]]
             far = (np.maximum(low - values, values - high) > REACH * (high - low)) & (low < high)
-            spiked[rows] |= far & ~binary_opening(far, np.ones(LASTING))
+            spiked[rows] |= far & ~binary_opening(far, np.ones(round(LASTING)))
     return spiked
 
 
@@ -116,4 +116,4 @@ def fill_memory(network: Network, history: History, random: np.random.Generator)
     memory.inputs[:n, : network.n_inputs] = history.inputs[rows]
     memory.targets[:, :n] = history.targets[rows].T
     memory.weight[:n], memory.born[:n] = history.weight[rows], net.seen - history.age[rows]
-    memory.status[:n] = CONFIRMED
+    memory.status[:n] = PLAUSIBLE

@@ -78,7 +78,7 @@ class RBFFeatures(NetworkEstimator, base.Transformer):
         self,
         max_units: int = 48,
         basis: str = "gaussian",
-        width: float = 1.0,
+        width: float = 0.6,
         scale: bool = True,
         normalize: bool = False,
     ) -> None:

@@ -78,8 +78,11 @@ class NamedClasses(NamedOutputs):
             self._classify(self.net, self.head)
         else:
             self._calibrate(self.net, self.head, self.output_positions[label], weight)
-        net, due = self.net, self.net.refit_in
-        self.learn(net, self._prepare(net, self.head, self.output_positions[label]), weight)
+        net, position = self.net, self.output_positions[label]
+        if position in self.young:
+            self.count_example(position)
+        due = net.refit_in
+        self.learn(net, self._prepare(net, self.head, position), weight)
         if net.refit_in not in (due, due - 1.0):  # It has refitted, which spares rows anew.
             self.reserve_rows()
 

@@ -38,7 +38,9 @@ def gaussians(X, centers, width):
 
 
 @pytest.mark.filterwarnings("ignore:`degree`")
-@pytest.mark.parametrize("basis", ["gaussian", "multiquadric", "inverse_multiquadric", "thin_plate"])
+@pytest.mark.parametrize(
+    "basis", ["gaussian", "multiquadric", "inverse_multiquadric", "thin_plate"]
+)
 def test_interpolation_agrees_with_scipy(basis):
     X, y = surface(200)
     model = RBFRegressor(max_units=60, basis=basis, width=0.4, **BARE)
@@ -258,7 +260,9 @@ def test_too_large_a_fit_is_refused():
         RBFRegressor().fit(np.broadcast_to(1.0, (10**8, 9)), np.broadcast_to(1.0, 10**8))
 
 
-@pytest.mark.parametrize(("delay", "progress", "shown"), [(0, True, True), (0, False, False), (1e3, True, False)])
+@pytest.mark.parametrize(
+    ("delay", "progress", "shown"), [(0, True, True), (0, False, False), (1e3, True, False)]
+)
 def test_only_a_long_fit_shows_progress(delay, progress, shown, monkeypatch, capsys):
     monkeypatch.setattr(fitting, "PROGRESS_DELAY", delay)
     RBFRegressor().fit(*surface(50), progress=progress)

@@ -1,3 +1,4 @@
+import itertools
 import math
 import pickle
 import runpy
@@ -41,7 +42,7 @@ def test_xor_is_learned_from_nothing():
 def test_bananas(solver):
     X, y = zip(*datasets.Bananas().take(3000), strict=True)
     predicted = RBFClassifier(solver=solver).run(pd.DataFrame(X), y)
-    assert (predicted != y)[1000:].mean() < 0.15
+    assert (predicted != list(y))[1000:].mean() < 0.15
 
 
 def test_log_loss_beats_the_adaptive_forest():
@@ -124,7 +125,7 @@ def test_tracking_exploits_runs_of_labels():
 def test_behind_a_window():
     values = np.random.default_rng(0).normal(size=600)
     model, right = SlidingWindow(lags=2) | RBFClassifier(), []
-    for before, value in zip(values, values[1:], strict=False):
+    for before, value in itertools.pairwise(values):
         right.append(model.predict_one({"v": value}) == (value * before > 0))
         model.learn_one({"v": value}, value * before > 0)
     assert np.mean(right[300:]) > 0.85
@@ -208,5 +209,5 @@ def test_cross_validation_on_rows_sorted_by_class():
 def test_the_example_tells_faults_apart():
     example = runpy.run_path(Path(__file__).parents[2] / "examples" / "classify_faults.py")
     before, after = example["main"]()
-    assert before["valve"]["valve"] == 0
+    assert before["catalyst"]["catalyst"] == 0
     assert min(after[fault][fault] / after.sum_row[fault] for fault in after.classes) > 0.85

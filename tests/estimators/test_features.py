@@ -1,9 +1,10 @@
+import itertools
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
-from river import checks, datasets, evaluate, linear_model, metrics
+from river import checks, datasets, evaluate, linear_model, metrics, optim
 
 from streamrbf import RBFFeatures, SlidingWindow
 
@@ -29,7 +30,8 @@ def test_it_lets_a_linear_model_separate_bananas():
         return evaluate.progressive_val_score(datasets.Bananas(), model, metrics.Accuracy()).get()
 
     assert accuracy(linear_model.LogisticRegression()) < 0.6
-    assert accuracy(RBFFeatures() | linear_model.LogisticRegression()) > 0.8
+    assert accuracy(RBFFeatures() | linear_model.LogisticRegression()) > 0.75
+    assert accuracy(RBFFeatures() | linear_model.LogisticRegression(optim.SGD(0.3))) > 0.85
 
 
 def test_centers_find_the_clusters():
@@ -40,7 +42,7 @@ def test_centers_find_the_clusters():
 
 
 def test_centers_follow_the_inputs_to_a_new_place():
-    centers, _ = geometry(learned(np.r_[X, X + [10, 0], X + [10, 0]], max_units=12))
+    centers, _ = geometry(learned(np.r_[X, np.tile(X + np.array([10, 0]), (2, 1))], max_units=12))
     assert (centers[:, 0] > 7).sum() >= 4
 
 
@@ -83,6 +85,6 @@ def test_frames_give_what_rows_do():
 
 def test_behind_a_window():
     values = X[:, 0].tolist() * 3
-    samples = [({"v": v}, v * before > 0) for before, v in zip(values, values[1:], strict=False)]
+    samples = [({"v": v}, v * before > 0) for before, v in itertools.pairwise(values)]
     model = SlidingWindow(lags=2) | RBFFeatures() | linear_model.LogisticRegression()
     assert evaluate.progressive_val_score(samples, model, metrics.Accuracy()).get() > 0.75

@@ -20,6 +20,8 @@ def relative_error(predicted, y):
 
 def test_river_checks():
     checks.check_estimator(RBFMultiRegressor())
+    samples = zip(*(frame.to_dict("records") for frame in plant(60)), strict=True)
+    checks.common.check_learn_many_matches_learn_one(RBFMultiRegressor(), samples)
 
 
 def test_targets_of_any_size_are_learned_alike():
@@ -40,8 +42,12 @@ def test_a_target_that_comes_late():
     model = RBFMultiRegressor()
     model.learn_many(X[:1000], y[:1000].assign(large=np.nan))
     assert model.targets == ["small"]
-    model.learn_many(X[1000:], y[1000:])
+    by_row = pickle.loads(pickle.dumps(model))
+    model.learn_many(X[1000:1200], y[1000:1200])
     assert (relative_error(model.predict_many(X), y) < 0.1).all()
+    for row in range(1000, 1200):
+        by_row.learn_one(X.iloc[row].to_dict(), y.iloc[row].to_dict())
+    assert by_row.predict_many(X).equals(model.predict_many(X))
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
@@ -85,7 +91,11 @@ def test_behind_a_window():
 
 @pytest.mark.parametrize(
     ("y", "message"),
-    [(1.0, "dict of targets"), ({"new": "text"}, "'new'"), (dict.fromkeys(range(1001), 1), "limit")],
+    [
+        (1.0, "dict of targets"),
+        ({"new": "text"}, "'new'"),
+        (dict.fromkeys(range(1001), 1), "limit"),
+    ],
 )
 def test_bad_targets_leave_the_model_as_it_was(y, message):
     model = RBFMultiRegressor()
