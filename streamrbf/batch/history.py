@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.core.admission import LASTING
 from streamrbf.core.family.fitting import scale_rows, take_scales
 from streamrbf.core.memory import FAINTEST
 from streamrbf.core.record import pad
+from streamrbf.core.scaling import LASTING
 from streamrbf.core.state import CONFIRMED, LARGEST, PLAUSIBLE, Samples
 from streamrbf.core.survey import FEWEST_TO_DOUBT, REACH
 from streamrbf.core.vector import Array
