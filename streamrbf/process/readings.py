@@ -65,6 +65,17 @@ class Columns:
     def load(self, values: Mapping[Hashable, float]) -> None:
         self.buffer[:] = [values.get(name, math.nan) for name in self.names]
 
+    def load_known(self, x: Row, what: str) -> None:
+        """Load any row, and refuse a name that is new."""
+        if not self.load_quickly(x):
+            values = numbers_of(x, what)
+            if new := self.strangers(values):
+                raise ValueError(
+                    f"{what} {new[0]!r} is not among {self.names}, which the first row fixed. Name "
+                    "all in that row, with None for any that has no reading yet."
+                )
+            self.load(values)
+
     def strangers(self, names: Iterable[Hashable]) -> list[Hashable]:
         return in_order(set(names).difference(self.names))
 

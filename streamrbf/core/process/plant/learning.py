@@ -1,0 +1,142 @@
+"""A NARX model's history, and its learning one step ahead. Tables are as in `free_run`."""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.core.calibration import BINS, bin_of, fade
+from streamrbf.core.compiler import entry, inlined, kernel, threaded_entry
+from streamrbf.core.forward import predict
+from streamrbf.core.linalg import copy
+from streamrbf.core.monitor import WARM_UP
+from streamrbf.core.process.plant.free_run import COLUMN, LAG
+from streamrbf.core.record import Record, array, count, nested, real, setting
+from streamrbf.core.scaling import clip
+from streamrbf.core.state import LARGEST, Model, Net
+from streamrbf.core.step import learn
+from streamrbf.core.vector import Array
+
+SNAPSHOT_GROWTH = 0.03
+LONGEST_GAP = 100  # Rows between snapshots.
+
+
+class Plant(Record):
+    """Two rings: the window that the lags read, and the log that free runs are fitted to."""
+
+    n_columns: int = setting()
+    window_rows: int = setting()
+    log_rows: int = setting()
+    reading: Array = array("columns", saved=False)
+
+    paused: int = count(most="one")
+    age: int = count()  # Ticks in this recording. Tick k is in row k % window_rows.
+    window: Array = array("window_rows", "columns", gaps=True)
+
+    logged: int = count()
+    joined: int = count(most="one")  # 1 if the next row follows on from the last one logged.
+    log: Array = array("columns", "log_rows", gaps=True)  # With bad readings filled in.
+    measured: Array = array("outputs", "log_rows", gaps=True)
+    follows: Array = array("log_rows")
+    regime: Array = array("log_rows")
+    # Simulation starts from the network and the log as they were at the last snapshot.
+    snapshot: Model = nested(Model)
+    snapshot_at: int = count()
+
+    surprise: float = real()
+    features: Array = array("inputs", gaps=True)  # Of the latest reading,
+    errors: Array = array("outputs")  # and its errors, in standard deviations of the usual ones.
+    histogram: Array = array("one", "bins")
+    increment: float = real()
+
+
+@kernel
+def _load(plant: Plant, net: Net, wiring: Array) -> None:
+    for j in range(net.n_inputs):
+        column, lag = wiring[j, COLUMN], wiring[j, LAG]
+        if lag == 0:
+            net.inputs[j] = _held(plant, column)
+        elif lag <= plant.age:
+            net.inputs[j] = plant.window[(plant.age - lag) % plant.window_rows, column]
+        else:
+            net.inputs[j] = math.nan
+
+
+@inlined
+def _held(plant: Plant, column: int) -> float:
+    if abs(plant.reading[column]) <= LARGEST:
+        return plant.reading[column]
+    return plant.window[(plant.age - 1) % plant.window_rows, column] if plant.age else math.nan
+
+
+@kernel
+def _judge(plant: Plant, net: Net, complete: bool) -> None:
+    """Rank the reading's error among the recent ones."""
+    copy(net.inputs, plant.features)
+    squares, known, plant.surprise = 0.0, 0, 0.0
+    for output in range(net.n_outputs):
+        plant.errors[output] = 0.0
+        if complete and abs(plant.reading[output]) <= LARGEST and net.monitor.count >= WARM_UP:
+            error = (plant.reading[output] - net.prediction[output]) * net.model.targets.inverse[
+                output
+            ]
+            plant.errors[output] = clip(error / math.sqrt(net.monitor.level[output]), 1e9)
+            squares, known = squares + plant.errors[output] ** 2, known + 1
+    if not known:
+        return
+    own, below, mass = bin_of(squares / known), 0.0, max(plant.increment, 1.0)
+    for index in range(BINS):
+        mass += plant.histogram[0, index]
+        below += plant.histogram[0, index] if index < own else 0.0
+    plant.surprise = (below + (0.5 * plant.histogram[0, own] if own else 0.0)) / mass
+    if not plant.paused:
+        plant.increment = fade(plant.histogram, plant.increment)
+        plant.histogram[0, own] += plant.increment
+
+
+@kernel
+def _log(plant: Plant, net: Net, filled: Array) -> None:
+    row = plant.logged % plant.log_rows
+    for column in range(plant.n_columns):
+        plant.log[column, row] = filled[column]
+    for output in range(net.n_outputs):
+        plant.measured[output, row] = net.targets[output]
+    plant.follows[row], plant.regime[row] = float(plant.joined), float(net.model.regime)
+    plant.logged += 1
+    gap = min(SNAPSHOT_GROWTH * plant.logged, LONGEST_GAP)
+    if plant.logged - plant.snapshot_at >= gap or plant.snapshot.regime != net.model.regime:
+        copy(net.model.block, plant.snapshot.block)
+        plant.snapshot_at = plant.logged
+
+
+@entry
+def predict_next(plant: Plant, net: Net, wiring: Array) -> None:
+    """Predict the outputs that go with the inputs in `plant.reading`."""
+    _load(plant, net, wiring)
+    predict(net)
+
+
+@threaded_entry
+def learn_rows(plant: Plant, net: Net, wiring: Array, rows: Array, out: Array) -> None:
+    """Go through a table. `out` gets each row's predictions, and then its surprise."""
+    outputs = net.n_outputs
+    for row in range(len(rows)):
+        for column in range(plant.n_columns):
+            plant.reading[column] = rows[row, column]
+        _load(plant, net, wiring)
+        ordinary, complete = predict(net), plant.age >= plant.window_rows - 1
+        _judge(plant, net, complete)
+        out[row, outputs] = plant.surprise
+        filled = plant.window[plant.age % plant.window_rows]
+        for column in range(outputs, plant.n_columns):
+            filled[column] = _held(plant, column)
+        for output in range(outputs):
+            known = abs(plant.reading[output]) <= LARGEST
+            guess = net.prediction[output] if net.fitted else math.nan
+            net.targets[output] = plant.reading[output] if known else math.nan
+            filled[output] = plant.reading[output] if known else guess
+            out[row, output] = net.prediction[output]
+        if not plant.paused:
+            net.weight = 1.0 if complete else 0.0
+            learn(net, ordinary)
+            _log(plant, net, filled)
+        plant.age, plant.joined = plant.age + 1, 1 - plant.paused
