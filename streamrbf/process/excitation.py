@@ -52,7 +52,9 @@ def doubts(log: Log, wiring: Array) -> dict[int, str]:
         controller = np.hstack([present[:, :outputs], past[:, 0, :outputs]])
         if news <= 1e-20 and not move.any():
             found[column] = STILL
-        elif _left(move, controller) < EXACT * move.var() or _follows(value, own, past_outputs, news):
+        elif _left(move, controller) < EXACT * move.var() or _follows(
+            value, own, past_outputs, news
+        ):
             found[column] = CLOSED_LOOP
         elif _follows(value, own, others, news):
             found[column] = TOGETHER

@@ -87,12 +87,17 @@ class NARX(Analysis, Persistent, base.Base):
         check_whole("memory", self.memory, SMALLEST_MEMORY, 10_000_000)
         rows = min(self.memory, DEFAULT_MEMORY["rls"])
         settings = Settings(max_units=self.max_units, memory=rows, forgetting=self.forgetting)
-        lags = output_lags(self.output_lags, "output_lags"), input_lags(self.input_lags, "input_lags")
+        lags = (
+            output_lags(self.output_lags, "output_lags"),
+            input_lags(self.input_lags, "input_lags"),
+        )
         return settings, int(self.memory), lags
 
     def _begin(self, outputs: list[Hashable] | None, inputs: list[Hashable]) -> PlantModel:
         settings, memory, lags = self._blueprint()
-        model = PlantModel(settings, memory, lags, [LONE_OUTPUT] if outputs is None else outputs, inputs)
+        model = PlantModel(
+            settings, memory, lags, [LONE_OUTPUT] if outputs is None else outputs, inputs
+        )
         model.plant.paused = self.paused
         self._learned = _Learned(model, outputs is None, self.paused)
         return model
@@ -117,7 +122,9 @@ class NARX(Analysis, Persistent, base.Base):
         several = not isinstance(y, float) and isinstance(y, Mapping)
         if model is None:
             number(0.0 if several else y, "The output")
-            model = self._begin(list(numbers_of(y, "Output")) if several else None, list(numbers_of(x)))
+            model = self._begin(
+                list(numbers_of(y, "Output")) if several else None, list(numbers_of(x))
+            )
         if several:
             model.output_columns.load_known(y, "Output")
         else:
@@ -128,7 +135,7 @@ class NARX(Analysis, Persistent, base.Base):
         model.learn_row()
 
     def learn_many(self, y: Any, X: Any = None) -> None:
-        """Learn rows in order, just as `learn_one` would. `y` is a column, or a table of outputs."""
+        """Learn rows in order, just as `learn_one` would. `y` is a column or a table."""
         self._run(y, X)
 
     def run(self, y: Any, X: Any = None) -> tuple[Any, Any]:

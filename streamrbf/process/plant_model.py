@@ -35,7 +35,7 @@ class PlantModel:
         for table, names, setting in zip(lags, (outputs, inputs), ("output", "input"), strict=True):
             if absent := set(table.named).difference(names):
                 raise ValueError(
-                    f"{setting}_lags names {sorted(absent, key=str)}, but the {setting}s are {names}."
+                    f"{setting}_lags names {sorted(absent, key=str)}, but there are {names}."
                 )
         if both := set(outputs) & set(inputs):
             raise ValueError(f"{sorted(both, key=str)} cannot be both an output and an input.")
@@ -54,7 +54,9 @@ class PlantModel:
             "log_rows": memory + LONGEST_GAP,
         }
         if 8 * Plant.length(self.sizes) > MAX_BYTES:
-            raise ValueError(f"memory={memory:,} needs more than {MAX_BYTES / 2**30:g} GB. Lower it.")
+            raise ValueError(
+                f"memory={memory:,} needs more than {MAX_BYTES / 2**30:g} GB. Lower it."
+            )
         self.plant = plant = Plant.allocate(self.sizes)
         plant.n_columns, plant.window_rows = len(self.names), self.depth + 1
         plant.log_rows = memory + LONGEST_GAP
@@ -78,7 +80,7 @@ class PlantModel:
         return out
 
     def window(self) -> Array:
-        """Return the latest rows of this recording, oldest first: up to `depth`, and at least one."""
+        """Return the latest rows of this recording, oldest first, as far as the lags reach."""
         plant = self.plant
         ticks = np.arange(max(plant.age - max(self.depth, 1), 0), plant.age)
         return plant.window[ticks % plant.window_rows, : len(self.names)]
@@ -94,7 +96,7 @@ class PlantModel:
         return Log(plant.log[:, rows].T, plant.measured[:, rows].T, follows, weight[kept])
 
     def simulator(self) -> Simulator:
-        """Return the snapshot, refined. That is done only on demand, and changes no later result."""
+        """Return the snapshot, refined. This is done on demand, and changes no later result."""
         plant, settings = self.plant, self.network.settings
         if not plant.snapshot.targets.low[0] <= plant.snapshot.targets.high[0] or not plant.logged:
             raise ValueError(
@@ -121,7 +123,9 @@ class PlantModel:
         # The last n variables are the outputs' present readings.
         columns = np.concatenate([self.wiring[:, COLUMN], np.arange(n)])
         table = np.zeros((self.depth + 1, len(self.names)))
-        table[self.depth - self.wiring[:, LAG], columns[:d]] = scaling.mean[:d] + z * scaling.scale[:d]
+        table[self.depth - self.wiring[:, LAG], columns[:d]] = (
+            scaling.mean[:d] + z * scaling.scale[:d]
+        )
         slopes = Simulator(net, self.wiring).run(table, np.array([self.depth]), slopes=True)[1][-1]
         sigmas = net.model.targets.inverse[:n] / np.sqrt(net.monitor.level[:n])
         by_value = np.hstack([-slopes * scaling.scale[:d] * sigmas[:, None], np.eye(n)])

@@ -36,7 +36,9 @@ def read_signals(table: Any, what: str) -> tuple[list[Hashable] | None, Array]:
     return None, values[:, None] if values.ndim == 1 else values
 
 
-def arranged(given: list[Hashable] | None, values: Array, names: list[Hashable], what: str) -> Array:
+def arranged(
+    given: list[Hashable] | None, values: Array, names: list[Hashable], what: str
+) -> Array:
     """Return the named columns. An array's are taken to be in that order."""
     if given is None:
         if values.shape[1] != len(names):

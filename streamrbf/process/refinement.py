@@ -136,7 +136,9 @@ def _step(
     slope = (root * errors).ravel() @ jacobian - precision * (point - mean)
     before = cost(point, errors)
     for _ in range(TRIES):
-        ridge = precision * (1.0 + 100.0 * damping) + max(1e-3 * damping, 1e-14) * np.diag(curvature)
+        ridge = precision * (1.0 + 100.0 * damping) + max(1e-3 * damping, 1e-14) * np.diag(
+            curvature
+        )
         trial = point + np.linalg.solve(curvature + np.diag(ridge), slope)
         simulator.set_parameters(trial)
         if (after := cost(trial, runs.errors())) < before:

@@ -83,7 +83,8 @@ def _judge(plant: Plant, net: Net, complete: bool) -> None:
             squares, known = squares + plant.errors[output] ** 2, known + 1
     if not known:
         return
-    own, below, mass = bin_of(squares / known), 0.0, max(plant.increment, 1.0)
+    # Squaring once more makes the bins twice as fine.
+    own, below, mass = bin_of((squares / known) ** 2), 0.0, max(plant.increment, 1.0)
     for index in range(BINS):
         mass += plant.histogram[0, index]
         below += plant.histogram[0, index] if index < own else 0.0

@@ -1,0 +1,113 @@
+"""Hold a pH tank at its setpoints while its buffer fades: adaptive MPC, linear MPC and PI.
+
+python examples/mpc_ph.py [PICTURE.png]
+"""
+
+import sys
+from collections import deque
+from collections.abc import Callable
+
+import matplotlib.pyplot as plt
+import numpy as np
+from scipy import optimize
+
+from streamrbf import NARX, datasets
+
+SETPOINTS = np.tile([7.0, 7.8, 8.6, 7.8, 7.0, 6.5], 3).repeat(35)
+BUFFER = np.interp(np.arange(len(SETPOINTS)), [100, 450], [0.55, 0.2])  # Unmeasured, in mL/s.
+FLOWS = (12.0, 18.5)  # The base valve's range, which the plant test covers.
+HORIZON, MOVES, MOVE_COST = 10, 3, 0.1
+LOOK_BACK = 30
+
+Controller = Callable[[float, float, float], float]  # (pH, last flow, setpoint) -> next flow
+
+
+class PI:
+    def __init__(self, gain: float, reset_ticks: float) -> None:
+        self.gain, self.reset_ticks, self.error = gain, reset_ticks, 0.0
+
+    def __call__(self, ph: float, flow: float, setpoint: float) -> float:
+        previous, self.error = self.error, setpoint - ph
+        move = self.gain * (self.error - previous + self.error / self.reset_ticks)
+        return min(max(flow + move, FLOWS[0]), FLOWS[1])  # The velocity form cannot wind up.
+
+
+class MPC:
+    def __init__(self, model: NARX) -> None:
+        self.model = model
+        self.past: deque[tuple[dict, float]] = deque(maxlen=LOOK_BACK)
+        for x, ph in datasets.PHTank(1500, seed=1):  # The plant test.
+            model.learn_one(ph, x)
+        model.new_recording()
+
+    def __call__(self, ph: float, flow: float, setpoint: float) -> float:
+        model = self.model
+        model.learn_one(ph, {"base_flow": flow})
+        self.past.append((model.state, flow))
+        # Run the model over the recent past too. What it misses now is taken as a lasting offset.
+        start, applied = self.past[0][0], [flow for _, flow in self.past][1:]
+        offset = ph - model.simulate(applied, start)[-1] if applied else 0.0
+        hold = np.eye(MOVES)[np.arange(HORIZON).clip(max=MOVES - 1)]  # The last move is held.
+        change = MOVE_COST**0.5 * (np.eye(MOVES) - np.eye(MOVES, k=-1))
+
+        def residuals(plan: np.ndarray) -> np.ndarray:
+            path = model.simulate(np.r_[applied, hold @ plan], start)[-HORIZON:]
+            return np.r_[path + offset - setpoint, change @ (plan - flow)]
+
+        def slopes(plan: np.ndarray) -> np.ndarray:
+            jacobian = model.jacobian(np.r_[applied, hold @ plan], start)
+            return np.vstack([jacobian[-HORIZON:, 0, -HORIZON:, 0] @ hold, change])
+
+        first = np.full(MOVES, flow)
+        return optimize.least_squares(residuals, first, slopes, FLOWS, xtol=1e-3, max_nfev=6).x[0]
+
+
+def control(controller: Controller) -> tuple[np.ndarray, np.ndarray]:
+    """Return the measured pH and the flow that led to it."""
+    tank, flow, log = datasets.Neutralizer(seed=2), 15.6, []
+    ph = tank.step(flow)
+    for setpoint, tank.buffer_flow in zip(SETPOINTS, BUFFER, strict=True):
+        flow = controller(ph, flow, setpoint)
+        ph = tank.step(flow)
+        log.append((ph, flow))
+    return tuple(np.array(log).T)
+
+
+def mean_error(ph: np.ndarray) -> float:
+    return float(np.abs(ph - SETPOINTS).mean())
+
+
+def tuned_pi() -> PI:
+    """Tune with hindsight, on the very run that it is judged by."""
+    found = optimize.minimize(
+        lambda logs: mean_error(control(PI(*np.exp(logs)))[0]),
+        np.log([1.5, 4.0]),
+        method="Nelder-Mead",
+        options={"maxfev": 30, "initial_simplex": np.log([[1, 4], [2, 4], [1.5, 8]])},
+    )
+    return PI(*np.exp(found.x))
+
+
+def main(path: str = "mpc_ph.png") -> dict[str, float]:
+    controllers = {
+        "adaptive MPC": MPC(NARX(output_lags=2, input_lags=2, max_units=24, memory=1500)),
+        "adaptive linear MPC": MPC(NARX(output_lags=2, input_lags=2, max_units=0, memory=1500)),
+        "tuned PI": tuned_pi(),
+    }
+    figure, axes = plt.subplots(4, figsize=(10, 9), sharex=True, layout="constrained")
+    errors = {}
+    for number, (name, controller) in enumerate(controllers.items()):
+        ph, flow = control(controller)
+        errors[name] = mean_error(ph)
+        print(f"{name}: mean error {errors[name]:.3f} pH")
+        axes[number].plot(SETPOINTS, color="black", linewidth=0.8)
+        axes[number].plot(ph, color=f"C{number}")
+        axes[number].set(title=f"{name}: mean error {errors[name]:.3f}", ylabel="pH", ylim=(6.2, 9))
+    axes[3].plot(BUFFER, color="gray")
+    axes[3].set(title="The unmeasured drift", xlabel="tick (15 s)", ylabel="buffer flow (mL/s)")
+    figure.savefig(path)
+    return errors
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
