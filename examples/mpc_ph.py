@@ -62,15 +62,15 @@ class MPC:
         return optimize.least_squares(residuals, first, slopes, FLOWS, xtol=1e-3, max_nfev=6).x[0]
 
 
-def control(controller: Controller) -> tuple[np.ndarray, np.ndarray]:
-    """Return the measured pH and the flow that led to it."""
+def control(controller: Controller) -> np.ndarray:
+    """Return the measured pH at each tick."""
     tank, flow, log = datasets.Neutralizer(seed=2), 15.6, []
     ph = tank.step(flow)
     for setpoint, tank.buffer_flow in zip(SETPOINTS, BUFFER, strict=True):
         flow = controller(ph, flow, setpoint)
         ph = tank.step(flow)
-        log.append((ph, flow))
-    return tuple(np.array(log).T)
+        log.append(ph)
+    return np.array(log)
 
 
 def mean_error(ph: np.ndarray) -> float:
@@ -80,7 +80,7 @@ def mean_error(ph: np.ndarray) -> float:
 def tuned_pi() -> PI:
     """Tune with hindsight, on the very run that it is judged by."""
     found = optimize.minimize(
-        lambda logs: mean_error(control(PI(*np.exp(logs)))[0]),
+        lambda logs: mean_error(control(PI(*np.exp(logs)))),
         np.log([1.5, 4.0]),
         method="Nelder-Mead",
         options={"maxfev": 30, "initial_simplex": np.log([[1, 4], [2, 4], [1.5, 8]])},
@@ -97,7 +97,7 @@ def main(path: str = "mpc_ph.png") -> dict[str, float]:
     figure, axes = plt.subplots(4, figsize=(10, 9), sharex=True, layout="constrained")
     errors = {}
     for number, (name, controller) in enumerate(controllers.items()):
-        ph, flow = control(controller)
+        ph = control(controller)
         errors[name] = mean_error(ph)
         print(f"{name}: mean error {errors[name]:.3f} pH")
         axes[number].plot(SETPOINTS, color="black", linewidth=0.8)

@@ -50,7 +50,7 @@ def doubts(log: Log, wiring: Array) -> dict[int, str]:
         # A controller that acts within the row looks like a plant without dead time. Only its
         # exactness gives it away.
         controller = np.hstack([present[:, :outputs], past[:, 0, :outputs]])
-        if news <= 1e-20 and not move.any():
+        if not np.ptp(value):
             found[column] = STILL
         elif _left(move, controller) < EXACT * move.var() or _follows(
             value, own, past_outputs, news

@@ -26,7 +26,9 @@ AWAKENED = 100.0  # The squared score of an input that had never changed, and do
 GAP_SHARE = 0.5
 TYPICAL_RATE = 0.002
 PLAUSIBLE_RATIO = 9.0
+WIDEST = 4.0  # No typical squared distance is larger, in variances an input.
 FAR, FAR_WHEN_FULL = 2.0, 4.0  # Squared distances, over the typical, that call for a new unit.
+SELDOM = 0.5
 NEGLECTED = 0.1  # A unit with less than this of an even share makes way.
 REFIT_GROWTH = 0.5
 
@@ -70,7 +72,7 @@ def score(regions: Regions, net: Net) -> float:
     if not layer.n_units:
         return 0.0
     read_inputs(net)
-    _locate(regions, net)
+    unit = _locate(regions, net)
     sharpness, density = 1.0 / net.rules.width**2, splat(0.0)
     for k in blocks(layer.n_units):  # The nearest unit's factor is taken out, lest all underflow.
         beyond = where(positions(k) < float(layer.n_units), net.now.distance[k], math.inf)
@@ -79,6 +81,9 @@ def score(regions: Regions, net: Net) -> float:
     square = sharpness * regions.distance - 2.0 * math.log(share)
     square += regions.mahalanobis / (regions.typical_mahalanobis + 1e-12)
     square += GAP_SHARE * regions.distance / (regions.typical_distance + 1e-12)
+    # A center that was left between regions, or founded on an anomaly, vouches for little.
+    even = sum_of(regions.visits) / layer.n_units
+    square -= 2.0 * math.log(min(regions.visits[unit] / (SELDOM * even) + 1e-6, 1.0))
     for i in range(net.n_inputs if net.seen >= FEWEST_TO_DOUBT else 0):
         if is_awakened(net, i) and scaling.low[i] <= scaling.high[i]:
             square += AWAKENED
@@ -86,10 +91,11 @@ def score(regions: Regions, net: Net) -> float:
 
 
 @inlined
-def _averaged(typical: float, value: float, seen: int) -> float:
+def _averaged(typical: float, value: float, most: float, seen: int) -> float:
+    value = min(value, most)
     if seen > FEWEST_TO_DOUBT and typical > 0.0:
         value = min(value, PLAUSIBLE_RATIO * typical)
-    return typical + max(1.0 / seen, TYPICAL_RATE) * (value - typical)
+    return typical + max(2.0 / (seen + 1), TYPICAL_RATE) * (value - typical)
 
 
 @kernel
@@ -106,9 +112,11 @@ def _visit(regions: Regions, net: Net) -> None:
             weakest, fewest = nearest(visits, layer.n_units)
             if fewest < NEGLECTED * sum_of(visits) / layer.n_units:
                 new = weakest
-        regions.typical_distance = _averaged(regions.typical_distance, regions.distance, net.seen)
+        regions.typical_distance = _averaged(
+            regions.typical_distance, regions.distance, WIDEST, net.seen
+        )
         regions.typical_mahalanobis = _averaged(
-            regions.typical_mahalanobis, regions.mahalanobis, net.seen
+            regions.typical_mahalanobis, regions.mahalanobis, WIDEST * net.n_inputs, net.seen
         )
     for k in blocks(layer.n_units):
         visits[k] *= regions.fading
