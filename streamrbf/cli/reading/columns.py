@@ -1,7 +1,7 @@
 """Work out which columns the user means, and which one holds the time."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 
@@ -57,6 +57,21 @@ def find_column(wanted: str, names: list[str], option: str, noun: str = "column"
     raise InputError(f"{option} {wanted!r} fits no {noun}. Choose from {_listing(names, named)}.")
 
 
+def find_inputs(wanted: Iterable[str], names: list[str]) -> list[int]:
+    """The positions of `--inputs`. A comma parts two columns, unless it is within a name.
+
+    >>> find_inputs(["temp, °C", "rh,1"], ["#", "Temp, °C", "RH, %"])
+    [1, 2, 0]
+    """
+    found = []
+    for text in wanted:
+        is_one = any(tidy(text).casefold() in tidy(name).casefold() for name in names)
+        for part in [text] if is_one else text.split(","):
+            unnamed = re.fullmatch(r"column (\d+)", part) if part not in names else None
+            found.append(find_column(unnamed[1] if unnamed else part, names, "--inputs"))
+    return found
+
+
 def _listing(names: list[str], positions: list[int]) -> str:
     listed = ", ".join(f"{at + 1} {names[at]!r}" for at in positions[:_LISTED])
     return listed + (f" and {len(positions) - _LISTED} more" if len(positions) > _LISTED else "")
@@ -70,7 +85,7 @@ def find_time(table: Table, options: ReadOptions, taken: list[int]) -> list[int]
     # A logger also notes when each maximum fell, so a column named for time goes first.
     free = sorted(
         (at for at in range(len(names)) if at not in taken),
-        key=lambda at: (not _is_time_name(names[at]), not TIME_WORD.search(names[at])),
+        key=lambda at: (not is_time_name(names[at]), not TIME_WORD.search(names[at])),
     )
     if options.time is not None:
         found = find_column(options.time, names, "--time")
@@ -87,14 +102,14 @@ def find_time(table: Table, options: ReadOptions, taken: list[int]) -> list[int]
     return [found, *clocks[:1]] if found in dates else [found]
 
 
-def _is_time_name(name: str) -> bool:
+def is_time_name(name: str) -> bool:
     return bool(_TIME_NAME.fullmatch(_words(name)))
 
 
 def _is_named_time(name: str, cells: pd.Series) -> bool:
     if _words(name) in ("t", "ts") and pd.api.types.is_numeric_dtype(cells):
         return bool(cells.min() > 1e9)  # Seconds since 1970, and not a temperature.
-    return _is_time_name(name) and bool(cells.notna().any())
+    return is_time_name(name) and bool(cells.notna().any())
 
 
 def _holds_days(table: Table, at: int) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from streamrbf.cli.reading.cells import tidy
-from streamrbf.cli.reading.columns import find_column, find_time, other_readings
+from streamrbf.cli.reading.columns import find_column, find_inputs, find_time, other_readings
 from streamrbf.cli.reading.layout import Table
 from streamrbf.cli.reading.numbers import read_numbers
 from streamrbf.cli.reading.options import InputError, ReadOptions
@@ -112,7 +112,7 @@ def _choose_columns(table: Table, options: ReadOptions) -> tuple[list[int], list
     """The columns of the readings (target first), of the time and of the key."""
     names = table.layout.names
     target = find_column(options.target, names, "--target")
-    inputs = [find_column(name, names, "--inputs") for name in options.inputs or ()]
+    inputs = find_inputs(options.inputs or (), names)
     key = None if options.key is None else find_column(options.key, names, "--key")
     taken = [target, *inputs] + ([] if key is None else [key])
     time = find_time(table, options, taken)

@@ -20,8 +20,11 @@ def read_numbers(table: Table, at: int, options: ReadOptions) -> np.ndarray:
         values = cells.to_numpy(dtype=float, na_value=np.nan)
     else:
         values = _from_text(table, at, options)
-    codes = pd.to_numeric([tidy(code).replace(",", ".") for code in options.missing], "coerce")
-    return np.where(np.isfinite(values) & ~np.isin(values, codes), values, np.nan)
+    return np.where(np.isfinite(values) & ~np.isin(values, missing_codes(options)), values, np.nan)
+
+
+def missing_codes(options: ReadOptions) -> np.ndarray:
+    return pd.to_numeric([tidy(code).replace(",", ".") for code in options.missing], "coerce")
 
 
 def _from_text(table: Table, at: int, options: ReadOptions) -> np.ndarray:
@@ -39,7 +42,7 @@ def _from_text(table: Table, at: int, options: ReadOptions) -> np.ndarray:
         text = tidy(str(cell)).lower()
         if text in empty:
             continue
-        value = _parse(text, sign if isinstance(cell, str) else ".")
+        value = parse_number(text, sign if isinstance(cell, str) else ".")
         if value is None:
             place = table.place(cells.index[np.argmax(positions == number)])
             shown = repr(str(cell)[:60])
@@ -53,7 +56,7 @@ def _from_text(table: Table, at: int, options: ReadOptions) -> np.ndarray:
     return values[positions]
 
 
-def _parse(text: str, sign: str | None) -> float | None:
+def parse_number(text: str, sign: str | None) -> float | None:
     if sign is None and "," in text:
         return None
     if not NUMBER[sign or "."].fullmatch(text):

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from streamrbf.cli.messages import count
+
 # A clock's jitter and the months' lengths stay under this many steps; a skipped row does not.
-_GAP = 1.5
+GAP = 1.5
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
 _USUAL_CODES = (-9999, -7999, -6999, -999.9, -999, -200, -99.9, -99, 999, 999.9, 6999, 9999)
 
@@ -20,7 +22,7 @@ def find_step(
     if steps.empty:
         return None, 0
     step = steps.quantile(0.5, interpolation="lower")
-    return step, int((steps > _GAP * step).sum())
+    return step, int((steps > GAP * step).sum())
 
 
 def describe(
@@ -32,23 +34,19 @@ def describe(
     notes: list[str],
 ) -> str:
     target = values.iloc[:, 0]
-    line = f"Read {_count(len(values), 'row')} of {target.name!r}"
+    line = f"Read {count(len(values), 'row')} of {target.name!r}"
     if keys is not None:
-        line += f" for {_count(len(keys.categories), 'key')}"
+        line += f" for {count(len(keys.categories), 'key')}"
     if times is None:
         line += " in file order, with no time column"
     else:
         line += f" from {times[0]} to {times[-1]}"
     if step is not None:
-        line += f", step {_duration(step)}, {_count(gaps, 'gap')}"
+        line += f", step {_duration(step)}, {count(gaps, 'gap')}"
     if target.hasnans:
         notes = [f"{target.count():,} with a reading", *notes]
     hints = [f"if {code:g} means no reading, give --missing {code:g}" for code in _codes(values)]
     return "; ".join([line, *notes, *hints]) + "."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number or 'no':{',' if number else ''}} {noun}{'' if number == 1 else 's'}"
 
 
 def _duration(step: pd.Timedelta | float) -> str:

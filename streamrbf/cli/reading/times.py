@@ -19,6 +19,7 @@ _PLAIN = ["%Y/%m/%d", "%Y%m%d", "%m/%Y", "%b/%Y", "%B/%Y"] + [
 ]
 _SHORT_YEAR_FIRST = "%y/%m/%d"
 _ZONE = re.compile(r":\d\d[\d.]* ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d:?\d{0,2})$")
+EXCEL_1970 = 25_569  # A spreadsheet's number for the first day of 1970.
 _ANY_DAY = "2000-01-01"
 # A log is steady if its span is under this many times what its rows and its step account for.
 _STEADY = 1.5
@@ -71,7 +72,7 @@ def _from_numbers(table: Table, at: int, options: ReadOptions) -> pd.Index:
     low, high = numbers.min(), numbers.max()
     if options.time_format == "number":
         return numbers
-    if options.time_format == "excel" or 25_569 < low <= high < 73_051:  # 1970 to 2100
+    if options.time_format == "excel" or EXCEL_1970 < low <= high < 73_051:  # 1970 to 2100
         name = table.layout.names[at]
         if options.time_format is None and not re.search("dat|stamp", name, re.I):
             if re.search(r"[\W_](m?s|sec\w*)\b", name) or not TIME_WORD.search(name):
@@ -81,17 +82,24 @@ def _from_numbers(table: Table, at: int, options: ReadOptions) -> pd.Index:
                 "Give --time-format excel or --time-format number."
             )
         # Day numbers are saved with about five decimals, which is good to a second.
-        seconds = np.round((numbers - 25_569) * 86_400)
+        seconds = np.round((numbers - EXCEL_1970) * 86_400)
         return pd.to_datetime(seconds, unit="s", errors="coerce")
     for pattern, scale in (("%Y%m%d", 1), ("%Y%m%d%H%M", 1e4), ("%Y%m%d%H%M%S", 1e6)):
         if 19e6 < low / scale <= high / scale < 21e6 and not numbers.hasnans:
             dates = pd.to_datetime(numbers.astype("int64").astype(str), "coerce", format=pattern)
             if not dates.hasnans:
                 return dates
-    for per_second in (1, 1e3, 1e6, 1e9):
-        if 5e8 < low / per_second <= high / per_second < 5e9:
-            return pd.to_datetime(np.round(numbers * (1e6 / per_second)), unit="us", utc=True)
+    if scale := per_second(low, high):
+        return pd.to_datetime(np.round(numbers * (1e6 / scale)), unit="us", utc=True)
     return numbers
+
+
+def per_second(low: float, high: float) -> float | None:
+    """How many of these numbers make a second, if they count from 1970 up to our own time."""
+    for scale in (1, 1e3, 1e6, 1e9):
+        if 5e8 < low / scale <= high / scale < 5e9:
+            return scale
+    return None
 
 
 def _from_text(table: Table, columns: list[int], day_first: bool | None) -> pd.DatetimeIndex:

@@ -1,0 +1,6 @@
+"""`python -m streamrbf` is the `streamrbf` command."""
+
+from streamrbf.cli.app import main
+
+if __name__ == "__main__":
+    main()

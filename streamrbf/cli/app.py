@@ -1,0 +1,36 @@
+"""The `streamrbf` command. Each subcommand imports its libraries itself, so that help is quick."""
+
+import io
+import sys
+
+import typer
+
+from streamrbf.cli.forecast import forecast
+from streamrbf.cli.inspect import inspect
+from streamrbf.cli.messages import say
+from streamrbf.cli.soft_sensor import soft_sensor
+from streamrbf.cli.stream import stream
+
+app = typer.Typer(
+    help="Forecast and estimate from logger files and live streams.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (forecast, soft_sensor, stream, inspect):
+    app.command(no_args_is_help=True)(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(arguments, prog_name="streamrbf")
+    except OSError as error:
+        say(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        sys.exit(1)
+    except (ValueError, MemoryError) as error:  # The library words these for users too.
+        say(f"Error: {str(error) or 'There is not enough memory.'}")
+        sys.exit(1)

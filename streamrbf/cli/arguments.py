@@ -1,0 +1,67 @@
+"""The arguments that several commands share."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+def _checked_level(level: float) -> float:
+    if not 0 < level < 1:
+        raise typer.BadParameter("give a share between 0 and 1, such as 0.9.")
+    return level
+
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, text, Parquet or xlsx.")]
+MoreInputs = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
+Target = Annotated[str, _option("COLUMN", "The column to predict: its name, a part or its number.")]
+Inputs = Annotated[list[str] | None, _option("COLUMN...", "Columns that help to predict it.")]
+Time = Annotated[str | None, _option("COLUMN", "The time column, or 'none'. Found if not given.")]
+Key = Annotated[str | None, _option("COLUMN", "The column that names each row's sensor.")]
+Horizon = Annotated[
+    int | None, typer.Option(metavar="N", min=1, max=10_000, help="How many steps to forecast.")
+]
+Period = Annotated[
+    list[str] | None,
+    _option("LENGTH", "A cycle, in steps or as in 24h, or 'none'. Found if not given."),
+]
+Level = Annotated[
+    float,
+    typer.Option(metavar="SHARE", callback=_checked_level, help="What the intervals should hold."),
+]
+Missing = Annotated[list[str] | None, _option("VALUE", "A value that means no reading.")]
+DayFirst = Annotated[
+    bool | None,
+    typer.Option("--day-first/--month-first", help="How to read 01/02/2024.", show_default=False),
+]
+Decimal = Annotated[str | None, _option("SIGN", "The decimal sign, '.' or ','.")]
+TimeFormat = Annotated[str | None, _option("FORMAT", "A strptime format, 'excel' or 'number'.")]
+Sheet = Annotated[str | None, _option("NAME", "A workbook's sheet.")]
+Encoding = Annotated[str | None, _option("NAME", "The text's encoding, such as cp1251.")]
+
+
+def all_inputs(inputs: list[str] | None, more: list[str] | None) -> list[str] | None:
+    """Let `--inputs a b` mean what `--inputs a --inputs b` does."""
+    if more and not inputs:
+        raise typer.BadParameter(
+            f"{more[0]!r} belongs to no option. Give one FILE, and quote names that have spaces."
+        )
+    return inputs and [*inputs, *(more or [])]
+
+
+def check_output(option: str, path: Path | None, *others: Path | None) -> None:
+    """Refuse, before the work, a path that cannot be written or that is one of the other files."""
+    if path is None:
+        return
+    target = path.resolve()
+    if any(other and other.resolve() == target for other in others):
+        raise ValueError(
+            f"{option} {path} would overwrite another of its files. Choose a new name."
+        )
+    if target.is_dir() or not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
+        raise ValueError(f"{option} {path}: name a file in a folder that exists and is writable.")

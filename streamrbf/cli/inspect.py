@@ -1,0 +1,66 @@
+"""`streamrbf inspect`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import streamrbf
+
+_LISTED = 12
+_FACTS = {
+    "keys": "Sensors",
+    "n_steps": "Steps passed",
+    "n_ticks": "Rows observed",
+    "n_labels": "Results learned",
+    "n_samples": "Samples learned",
+    "last_time": "Last time",
+    "step": "Time step",
+    "periods": "Cycles, in steps",
+    "features": "Features",
+    "n_units": "Radial units",
+}
+
+
+def inspect(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")],
+) -> None:
+    """Check a saved model, and say what it holds."""
+    from streamrbf.persistent import FORMAT
+
+    loaded = streamrbf.load(model)
+    print(f"{model}: {model.stat().st_size:,} bytes, whole and readable as format {FORMAT}")
+    print(*_describe(loaded), sep="\n")
+
+
+def _describe(model: Any) -> Iterator[str]:
+    from inspect import signature
+
+    from river.compose import Pipeline
+
+    from streamrbf.cli.models import input_names
+
+    yield type(model).__name__
+    if isinstance(model, Pipeline):
+        yield from (f"  {line}" for step in model.steps.values() for line in _describe(step))
+        return
+    facts = {label: getattr(model, name, None) for name, label in _FACTS.items()}
+    if type(model).__name__ in ("RBFForecaster", "Fleet"):
+        facts["Inputs"] = input_names(model)
+    for label, fact in facts.items():
+        if fact is not None and not callable(fact):
+            yield f"  {label}: {_shown(fact)}"
+    yield "  Settings:"
+    for name in signature(type(model)).parameters:
+        yield f"    {name} = {' '.join(repr(getattr(model, name)).split())}"
+
+
+def _shown(fact: Any) -> str:
+    if not hasattr(fact, "__len__"):
+        return f"{fact:,}" if isinstance(fact, int) else str(fact)
+    items = [
+        f"{item:g}" if isinstance(item, float) else repr(item) for item in list(fact)[:_LISTED]
+    ]
+    more = f" and {len(fact) - _LISTED:,} more" if len(fact) > _LISTED else ""
+    return ", ".join(items) + more or "none"

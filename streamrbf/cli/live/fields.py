@@ -1,0 +1,129 @@
+"""Which fields of a stream's lines are meant, and what their cells say."""
+
+import datetime as dt
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from streamrbf.cli.reading import ReadOptions, find_column
+from streamrbf.cli.reading.cells import NO_READING, TIMES, Kind, decimal_sign, kind_of, tidy
+from streamrbf.cli.reading.columns import find_inputs, is_time_name
+from streamrbf.cli.reading.numbers import missing_codes, parse_number
+from streamrbf.cli.reading.times import EXCEL_1970, per_second
+from streamrbf.estimators.forecaster_readings import NAIVE, ZONED
+
+_EPOCH = dt.datetime(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Where a line has each part: under a name in JSON, and at a position in CSV."""
+
+    target: Any
+    inputs: dict[Hashable, Any]  # By the model's name for each.
+    time: Any
+    key: Any
+    summary: str
+
+
+def choose_fields(names: list[str], row: Mapping[Any, Any], options: ReadOptions) -> Fields:
+    """Choose by a first line. `names` are the names of `row`'s cells, or empty texts."""
+    places, kinds = list(row), [kind_of(str(cell)) for cell in row.values()]
+    key = None if options.key is None else find_column(options.key, names, "--key")
+    target = find_column(options.target, names, "--target") if options.target else None
+    inputs = find_inputs(options.inputs or (), names)
+    free = [at for at in range(len(names)) if at not in (key, target, *inputs)]
+    if options.time is None:
+        named = [
+            at for at in free if is_time_name(names[at]) or _is_stamp(names[at], row[places[at]])
+        ]
+        time = next(iter(named + [at for at in free if kinds[at] in TIMES]), None)
+    else:
+        time = (
+            None if options.time.lower() == "none" else find_column(options.time, names, "--time")
+        )
+    if target is None:
+        free = [at for at in free if at != time and kinds[at] in (Kind.NUMBER, Kind.EMPTY)]
+        free = [at for at in free if names[at].lower() in ("value", "y")] or free
+        if len(free) != 1:
+            raise ValueError(
+                f"it has {len(free)} readings. Name the one to forecast with --target."
+            )
+        target = free[0]
+    labels = [name or f"column {at + 1}" for at, name in enumerate(names)]
+    clock = "in the order of arrival" if time is None else f"by the time in {labels[time]!r}"
+    return Fields(
+        places[target],
+        {labels[at]: places[at] for at in inputs},
+        None if time is None else places[time],
+        None if key is None else places[key],
+        f"Forecasting {labels[target]!r} {clock}.",
+    )
+
+
+def _is_stamp(name: str, cell: Any) -> bool:
+    """A short name means the time only with a count since 1970, as it may be a temperature."""
+    try:
+        return name.lower() in ("t", "ts") and per_second(float(cell), float(cell)) is not None
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+class CellReader:
+    """Turns cells into readings and times."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.codes = frozenset(missing_codes(options).tolist())
+        self.words = NO_READING | {tidy(code).lower() for code in options.missing}
+        self.decimal, self.time_format = options.decimal, options.time_format
+
+    def number(self, cell: Any) -> float:
+        try:
+            if self.decimal == "," and type(cell) is str:
+                raise ValueError
+            value = float(cell)
+        except (TypeError, ValueError, OverflowError):
+            value = self._unusual_number(cell)
+        return value if math.isfinite(value) and value not in self.codes else math.nan
+
+    def _unusual_number(self, cell: Any) -> float:
+        text = tidy(str(cell)).lower()
+        if text in self.words:
+            return math.nan
+        value = parse_number(text, self.decimal or decimal_sign([text]))
+        if value is None:
+            fix = " Give --decimal." if kind_of(text) is Kind.NUMBER else ""
+            raise ValueError(f"{cell!r:.60} is not a clear number.{fix}")
+        return value
+
+    def time(self, cell: Any) -> tuple[str, float]:
+        """Return the time's kind and its number for the clock, as a file's times would give."""
+        pattern = self.time_format
+        try:
+            if type(cell) is not str or pattern in ("number", "excel") or _is_count(cell, pattern):
+                return self._counted_time(float(cell))
+            if pattern:
+                time = dt.datetime.strptime(cell.strip(), pattern)
+            else:
+                time = dt.datetime.fromisoformat(cell.strip())
+        except (TypeError, ValueError, OverflowError):
+            raise ValueError(
+                f"{cell!r:.60} is not a time like {pattern or '2024-06-09T22:00:00'}. Describe it "
+                "with --time-format, or give --time none."
+            ) from None
+        if time.tzinfo is None:
+            return NAIVE, (time - _EPOCH).total_seconds()
+        return ZONED, time.timestamp()
+
+    def _counted_time(self, number: float) -> tuple[str, float]:
+        if not math.isfinite(number):
+            raise ValueError
+        if self.time_format == "excel":
+            return NAIVE, round((number - EXCEL_1970) * 86_400)
+        scale = None if self.time_format == "number" else per_second(number, number)
+        return ("number", number) if scale is None else (ZONED, number / scale)
+
+
+def _is_count(cell: str, pattern: str | None) -> bool:
+    return not pattern and ":" not in cell and "-" not in cell[1:]

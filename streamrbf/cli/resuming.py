@@ -1,0 +1,49 @@
+"""Tell which rows of a file a saved forecaster has learned already."""
+
+import numpy as np
+import pandas as pd
+
+from streamrbf.estimators.forecaster import RBFForecaster
+from streamrbf.estimators.forecaster_readings import read_times, same_kind
+
+_FEWEST_IN_COMMON = 4
+_MOST_TRIED = 10_000
+
+
+def rows_learned(model: RBFForecaster, values: np.ndarray, times: pd.Index | None) -> int:
+    """Return how many of the first rows are not new to the model."""
+    if model.last_time is None:
+        return _overlap(model, values) if model.n_steps else 0
+    if times is None:
+        raise ValueError("The saved model goes by time. Name the file's time column with --time.")
+    kind, seconds = read_times(times)
+    same_kind(model._stream.kind, kind)
+    return int(np.searchsorted(seconds, model._stream.state.clock.last, side="right"))
+
+
+def _overlap(model: RBFForecaster, values: np.ndarray) -> int:
+    """Without times, look for the model's latest readings in the file.
+
+    The file may have grown since, have lost its oldest rows too, or hold only new ones.
+    """
+    ring, n = model._stream.state.history[0], model.n_steps
+    remembered = ring[np.arange(max(n - len(ring), 0) + 1, n + 1) % len(ring)]
+    known = np.flatnonzero(~np.isnan(remembered))
+    if not len(known):
+        return 0
+    ends = np.flatnonzero(values == remembered[known[-1]]) + len(remembered) - known[-1]
+    for end in (n, *ends[:_MOST_TRIED].tolist()):
+        start = end - len(remembered)
+        rows = values[max(start, 0) : end]
+        offsets = rows - remembered[max(-start, 0) :][: len(rows)]
+        offsets = offsets[~np.isnan(offsets)]
+        # After a lasting jump the model moves its past to the new level, so offsets come in runs.
+        moves = np.abs(np.diff(offsets)) > 1e-9 * np.abs(offsets[1:])
+        enough = len(offsets) >= (1 if end == n == len(offsets) else _FEWEST_IN_COMMON)
+        if (
+            enough
+            and offsets[-1] == 0
+            and moves.sum() <= (offsets != 0).sum() // 50 + offsets.any()
+        ):
+            return min(end, len(values))
+    return 0
