@@ -19,8 +19,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (forecast, soft_sensor, stream, inspect):
-    app.command(no_args_is_help=True)(command)
+for command in (forecast, soft_sensor, stream):  # Spare words are further --inputs.
+    app.command(no_args_is_help=True, context_settings={"allow_extra_args": True})(command)
+app.command(no_args_is_help=True)(inspect)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -18,7 +18,6 @@ def _checked_level(level: float) -> float:
 
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, text, Parquet or xlsx.")]
-MoreInputs = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
 Target = Annotated[str, _option("COLUMN", "The column to predict: its name, a part or its number.")]
 Inputs = Annotated[list[str] | None, _option("COLUMN...", "Columns that help to predict it.")]
 Time = Annotated[str | None, _option("COLUMN", "The time column, or 'none'. Found if not given.")]
@@ -45,13 +44,13 @@ Sheet = Annotated[str | None, _option("NAME", "A workbook's sheet.")]
 Encoding = Annotated[str | None, _option("NAME", "The text's encoding, such as cp1251.")]
 
 
-def all_inputs(inputs: list[str] | None, more: list[str] | None) -> list[str] | None:
+def all_inputs(inputs: list[str] | None, more: list[str]) -> list[str] | None:
     """Let `--inputs a b` mean what `--inputs a --inputs b` does."""
     if more and not inputs:
         raise typer.BadParameter(
             f"{more[0]!r} belongs to no option. Give one FILE, and quote names that have spaces."
         )
-    return inputs and [*inputs, *(more or [])]
+    return inputs and [*inputs, *more]
 
 
 def check_output(option: str, path: Path | None, *others: Path | None) -> None:

@@ -1,7 +1,7 @@
 """`streamrbf forecast`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,9 +13,9 @@ DEFAULT_HORIZON = 24
 
 
 def forecast(
+    context: typer.Context,
     file: shared.File,
     target: shared.Target,
-    more_inputs: shared.MoreInputs = None,
     time: shared.Time = None,
     inputs: shared.Inputs = None,
     key: shared.Key = None,
@@ -40,7 +40,7 @@ def forecast(
 
     The forecasts go to stdout as CSV. What was read, and a backtest, go to stderr.
     """
-    inputs = shared.all_inputs(inputs, more_inputs)
+    inputs = shared.all_inputs(inputs, context.args)
     shared.check_output("--save", save, file)
     shared.check_output("--report", report, file, load, save)
 
@@ -56,8 +56,8 @@ def forecast(
     say(log.summary)
     models.check_inputs(learned_inputs, list(log.inputs))
 
-    outlooks = [outlook.look_ahead(model, log, horizon, level)]
-    forecasts = outlooks[0].forecasts
+    run: Any = outlook.forecast_sensor if key is None else outlook.forecast_fleet
+    forecasts, outlooks = run(model, log, horizon, level)
     if save:
         streamrbf.save(model, save)
     if report:

@@ -1,5 +1,6 @@
 """Run a forecaster over a log: its next forecasts, and how it did on the way."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +10,16 @@ from streamrbf.backtesting import Backtest, replay
 from streamrbf.cli.messages import count, say
 from streamrbf.cli.reading import Log
 from streamrbf.cli.resuming import rows_learned
+from streamrbf.cli.times_ahead import as_logged
 from streamrbf.estimators.forecaster import RBFForecaster
+from streamrbf.fleet import Fleet
 
-_MONTH = pd.Timedelta(days=30.437)
+_MOST_BACKTESTED = 12  # Keys.
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """One sensor's readings by time or step, its forecasts, and its backtest if it has one."""
+    """One sensor's readings by time or row, its forecasts, and its backtest if it has one."""
 
     key: str | None
     readings: pd.Series
@@ -24,69 +27,88 @@ class Outlook:
     backtest: Backtest | None
 
 
-def look_ahead(model: RBFForecaster, log: Log, horizon: int, level: float) -> Outlook:
-    """Teach the model the rows that are new to it, scoring it as it learns."""
-    learned = rows_learned(model, log.target.to_numpy(), log.times)
+Result = tuple[pd.DataFrame, list[Outlook]]  # All forecasts, and the sensors that were backtested.
+
+
+def forecast_sensor(model: RBFForecaster, log: Log, horizon: int, level: float) -> Result:
     if model.n_steps:
+        learned = rows_learned(model, log.target.to_numpy(), log.times)
         new = count(len(log.values) - learned, "new row")
         say(f"The saved model has learned {learned:,} of these rows, which leaves {new}.")
-    times = None if log.times is None else log.times[learned:]
-    backtest = learn_rows(model, log.values.iloc[learned:], times, horizon, level)
-    forecasts = next_forecasts(model, log.times, horizon, level)
-    return Outlook(None, indexed(log.target, log.times), forecasts, backtest)
+    outlook = _look_ahead(None, model, log.values, log.times, horizon, level)
+    return outlook.forecasts, [outlook]
 
 
-def indexed(readings: pd.Series, times: pd.Index | None) -> pd.Series:
-    """Without times, steps count up to 0, so that the forecasts' steps follow on."""
-    return readings.set_axis(pd.RangeIndex(1 - len(readings), 1) if times is None else times)
+def forecast_fleet(fleet: Fleet, log: Log, horizon: int, level: float) -> Result:
+    """Forecast each key of the file. A few, spread over them all, are backtested on copies."""
+    assert log.keys is not None
+    rows_of = log.values.groupby(log.keys, observed=True).indices
+    keys, outlooks = sorted(rows_of), []
+    for key in (keys[at] for at in _spread(len(keys), _MOST_BACKTESTED)):
+        model, rows = fleet[key] if key in fleet else copy.deepcopy(fleet.model), rows_of[key]
+        times = None if log.times is None else log.times[rows]
+        outlooks.append(_look_ahead(key, model, log.values.iloc[rows], times, horizon, level))
+    if len(outlooks) < len(keys):
+        say(f"The backtest and the report cover {len(outlooks)} of the {len(keys):,} keys.")
+
+    values, new = log.target.to_numpy(), np.ones(len(log.values), bool)
+    if log.times is None or fleet._roster.template.kind is None:  # Else members skip old times.
+        for key in filter(fleet.__contains__, keys):
+            new[rows_of[key][: rows_learned(fleet[key], values[rows_of[key]], None)]] = False
+    inputs = log.inputs[new] if log.inputs.shape[1] else None
+    fleet.learn(log.keys[new], values[new], inputs, None if log.times is None else log.times[new])
+    table = fleet.forecast_frame(horizon, level=level, keys=keys)
+    if log.times is None or "time" not in table or table["time"].isna().all():
+        return table.drop(columns="time", errors="ignore"), outlooks
+    step = log.step or fleet[table["key"][table["time"].first_valid_index()]].step
+    table["time"] = as_logged(pd.Index(table["time"]), horizon, log.times, step)
+    return table.drop(columns="step"), outlooks
 
 
-def learn_rows(
-    model: RBFForecaster, values: pd.DataFrame, times: pd.Index | None, horizon: int, level: float
-) -> Backtest | None:
-    target = values.columns[0]
-    if len(values) < 2:
-        model.learn_many(values, t=times, target=target)
-        return None
-    warm_up = 0 if model.n_steps else None
-    backtest = replay(model, values, horizon, t=times, target=target, level=level, warm_up=warm_up)
-    return backtest if backtest.table["n"].any() else None
+def _spread(length: int, most: int) -> np.ndarray:
+    return np.unique(np.linspace(0, length - 1, most).round().astype(int))
 
 
-def next_forecasts(
-    model: RBFForecaster, times: pd.Index | None, horizon: int, level: float
-) -> pd.DataFrame:
-    bands = model.forecast_interval(horizon, level=level)
-    ahead = None if times is None or model.step is None else _times_ahead(model, times, horizon)
-    return pd.DataFrame(
-        ({"step": range(1, horizon + 1)} if ahead is None else {"time": ahead})
-        | {
-            "forecast": model.forecast(horizon),
-            "lower": [band.lower for band in bands],
-            "upper": [band.upper for band in bands],
-        }
+def _look_ahead(
+    key: str | None,
+    model: RBFForecaster,
+    values: pd.DataFrame,
+    times: pd.Index | None,
+    horizon: int,
+    level: float,
+) -> Outlook:
+    """Teach the model the rows that are new to it, scoring it as it learns."""
+    readings, backtest = values.iloc[:, 0], None
+    learned = rows_learned(model, readings.to_numpy(), times)
+    new, target = values.iloc[learned:], readings.name
+    t = None if times is None else times[learned:]
+    if len(new) > 1:
+        warm_up = 0 if model.n_steps else None
+        backtest = replay(model, new, horizon, t=t, target=target, level=level, warm_up=warm_up)
+    elif len(new):
+        model.learn_many(new, t=t, target=target)
+    return Outlook(
+        key,
+        readings.reset_index(drop=True) if times is None else readings.set_axis(times),
+        _next_forecasts(model, times, horizon, level),
+        backtest if backtest and backtest.table["n"].any() else None,
     )
 
 
-def _times_ahead(model: RBFForecaster, times: pd.Index, horizon: int) -> pd.Index:
-    """The model's own times ahead, by the calendar for a monthly log, and as round as the log's."""
-    ahead = pd.Index(model.forecast_times(horizon))
-    recent = times[-100:]
-    if not isinstance(recent, pd.DatetimeIndex):
-        whole = (recent % 1 == 0).all() and model.step >= 1
-        return ahead.round().astype("int64") if whole else ahead.map(lambda t: float(f"{t:.14g}"))
-    last, months = pd.Timestamp(model.last_time), model.step / _MONTH
-    if months > 0.9 and (recent.is_month_end.all() or recent.day.nunique() == 1):
-        offset = pd.offsets.MonthEnd if recent.is_month_end.all() else _months
-        return pd.DatetimeIndex([last + offset(round(months) * h) for h in range(1, horizon + 1)])
-    for unit in ("D", "h", "min", "s", "ms"):
-        if model.step >= pd.Timedelta(1, unit) and (recent.floor(unit) == recent).all():
-            return ahead.round(unit)
-    return ahead
-
-
-def _months(number: int) -> pd.DateOffset:
-    return pd.DateOffset(months=number)
+def _next_forecasts(
+    model: RBFForecaster, times: pd.Index | None, horizon: int, level: float
+) -> pd.DataFrame:
+    if times is None or model.step is None:
+        table = pd.DataFrame({"step": range(1, horizon + 1)})
+    else:
+        ahead = pd.Index(model.forecast_times(horizon))
+        table = pd.DataFrame({"time": as_logged(ahead, horizon, times, model.step)})
+    bands = model.forecast_interval(horizon, level=level)
+    return table.assign(
+        forecast=model.forecast(horizon),
+        lower=[band.lower for band in bands],
+        upper=[band.upper for band in bands],
+    )
 
 
 def pooled(tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -101,7 +123,7 @@ def pooled(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 def backtest_lines(table: pd.DataFrame, level: float) -> list[str]:
     """A few of a backtest's steps, as the lines of a table."""
-    shown = table.iloc[np.unique(np.linspace(0, len(table) - 1, 4).round().astype(int))]
+    shown = table.iloc[_spread(len(table), 4)]
     lines = [
         f"{'step':>6} {'error':>11} {'persistence':>12} {'skill':>7}  in {100 * level:g}% band"
     ]

@@ -9,9 +9,9 @@ from streamrbf.cli.messages import say
 
 
 def soft_sensor(
+    context: typer.Context,
     file: shared.File,
     target: shared.Target,
-    more_inputs: shared.MoreInputs = None,
     time: shared.Time = None,
     inputs: shared.Inputs = None,
     delay: Annotated[
@@ -30,7 +30,7 @@ def soft_sensor(
     Each result stands on the row where its sample was drawn. A row's estimate uses only the results
     that had come by then. The inputs are by default all other well-filled columns of numbers.
     """
-    inputs = shared.all_inputs(inputs, more_inputs)
+    inputs = shared.all_inputs(inputs, context.args)
 
     from streamrbf.cli import estimates
     from streamrbf.cli.reading import ReadOptions, read_log

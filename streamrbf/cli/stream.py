@@ -6,14 +6,13 @@ from typing import Annotated
 import typer
 
 from streamrbf.cli import arguments as shared
-from streamrbf.cli.messages import say
 
 
 def stream(
+    context: typer.Context,
     checkpoint: Annotated[
         Path, typer.Option(metavar="MODEL", help="Where the model is saved and resumed from.")
     ],
-    more_inputs: shared.MoreInputs = None,
     target: Annotated[
         str | None,
         typer.Option(
@@ -39,7 +38,7 @@ def stream(
     It reads JSON lines, CSV or bare numbers, and writes JSON lines. It saves the model as it goes,
     at the end of the input, and on Ctrl-C or SIGTERM.
     """
-    inputs = shared.all_inputs(inputs, more_inputs)
+    inputs = shared.all_inputs(inputs, context.args)
     shared.check_output("--checkpoint", checkpoint)
 
     from streamrbf.cli import models
@@ -57,5 +56,4 @@ def stream(
     )
     answerer = Answerer(model, horizon or models.pattern_of(model).horizon, level)
     reader = LineReader(options, learned_inputs, answerer.kind)
-    say(f"Resuming from {checkpoint}." if saved else f"Starting a new model in {checkpoint}.")
     serve(reader, answerer, checkpoint, save_every, encoding or "utf-8-sig")

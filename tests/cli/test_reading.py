@@ -165,9 +165,10 @@ def test_missing_values_become_gaps(read):
     text = "date,level\n" + "".join(
         f"2024-01-0{day},{cell}\n" for day, cell in enumerate([1, 2, "-200.0", 4, "Bad", 6, 7], 1)
     )
-    assert "give --missing -200" in read(text, missing=["bad"]).summary
+    assert "took -200 as no reading in 1 cell" in read(text, missing=["bad"]).summary
     assert read(text, missing=["-200", "bad"]).summary == (
-        "Read 5 rows of 'level' from 2024-01-01 00:00:00 to 2024-01-07 00:00:00, step 1 d, 2 gaps."
+        "Read 6 rows of 'level' from 2024-01-01 00:00:00 to 2024-01-07 00:00:00, step 1 d, 2 gaps; "
+        "5 with a reading."
     )
 
 
@@ -202,3 +203,15 @@ def test_names_keep_their_signs(read):
     assert read(SAME_LOG["latin-1"]).target.name == "level (m³/h)"
     russian = log_text("время,уровень").encode("cp1251")
     assert read(russian, target="уровень", encoding="cp1251").target.tolist() == LEVELS
+
+
+def test_a_blank_line_in_a_lone_column_is_a_missing_reading(read):
+    np.testing.assert_array_equal(read("level\n1\n2\n\n4\n\n\n").target, [1, 2, np.nan, 4])
+    assert read("level\n\n1\n\n2\n\n4\n").target.tolist() == [1, 2, 4]
+    with pytest.raises(InputError, match="line 6"):
+        read("level\n1\n2\n\n4\nx\n5\n6\n")
+
+
+def test_a_code_among_ordinary_values_is_a_reading(read):
+    assert read("level\n-200\n-150\n-90\n0\n40\n100\n").target.count() == 6
+    assert read("level\n999\n0\n0\n999\n0\n0\n").target.count() == 6

@@ -1,7 +1,8 @@
 """Learn a batch of readings, and word an answer to each."""
 
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,28 @@ import numpy as np
 from streamrbf.backtesting import CHUNK
 from streamrbf.cli.live.lines import Batch
 from streamrbf.cli.messages import count, say
+from streamrbf.core.compiler import direct
 from streamrbf.core.forecasting import loops
-from streamrbf.core.forecasting.state import Clock
+from streamrbf.core.forecasting.members import member_at
+from streamrbf.core.forecasting.state import Clock, Forecaster
 from streamrbf.core.vector import Array
+from streamrbf.estimators.forecaster import RBFForecaster
 from streamrbf.estimators.forecaster_readings import Readings
 from streamrbf.estimators.forecaster_stream import NOTHING
+from streamrbf.fleet import Fleet
 
 
 class Answerer:
-    def __init__(self, model: Any, horizon: int, level: float) -> None:
-        self.model, self.horizon, self.level = model, horizon, level
-        self.kind: str | None = model._stream.kind
-        self.learned = 0
-        self._learn(Batch(), np.empty((0, 2)), [])  # Compile now, and not while a line waits.
+    """Runs the backtest's own compiled loop, on a forecaster or on a fleet's members in place."""
+
+    def __init__(self, model: RBFForecaster | Fleet, horizon: int, level: float) -> None:
+        self.model, self.horizon, self.level, self.learned = model, horizon, level, 0
+        stream = model._roster.template if isinstance(model, Fleet) else model._stream
+        self.kind = stream.kind
+        # Compile now, and not while a line waits.
+        whole, tables = np.empty(0, np.int64), [NOTHING] * 3
+        self._count = direct(loops.count_ticks, stream.state.clock, np.empty(0), whole)
+        self._run = direct(loops.run_readings, stream.state, NOTHING, NOTHING, whole, 0.5, *tables)
 
     def answer(self, batch: Batch) -> Iterator[str]:
         table = np.array(batch.numbers).reshape(-1, 2 + len(batch.names))
@@ -51,16 +61,34 @@ class Answerer:
 
     def _learn(self, batch: Batch, rows: Array, keys: list[str]) -> tuple[Array, ...]:
         """Return each row's forecasts, half widths and surprise, and whether its time was new."""
-        n, stream = len(rows), self.model._stream
-        table = stream.table(Readings(rows[:, 1], batch.names, rows[:, 2:], batch.kind, rows[:, 0]))
-        forecasts, widths = np.empty((2, n, self.horizon))
-        notes, ticks = np.empty((n, 2)), np.empty(n, np.int64)
-        loops.count_ticks(Clock(stream.state.clock.block.copy()), rows[:, 0].copy(), ticks)
-        start = np.zeros(n, np.int64)
-        loops.run_readings(
-            stream.state, table, NOTHING, start, self.level, forecasts, widths, notes
-        )
-        return forecasts, widths, notes[:, 0], ticks != 0
+        readings = Readings(rows[:, 1], batch.names, rows[:, 2:], batch.kind, rows[:, 0])
+        forecasts, widths = np.empty((2, len(rows), self.horizon))
+        notes, (ticks, start) = np.empty((len(rows), 2)), np.zeros((2, len(rows)), np.int64)
+        order, done = np.empty(len(rows), np.int64), 0
+        for table, taken, sensors in self._sensors(readings, keys):
+            times, first = table[:, 0].copy(), 0
+            order[taken] = done + np.arange(len(taken))
+            for state, length in sensors:
+                own, out = slice(first, first + length), slice(done, done + length)
+                self._count(Clock(state.clock.block.copy()), times[own], ticks[out])
+                results = forecasts[out], widths[out], notes[out]
+                self._run(state, table[own], NOTHING, start, self.level, *results)
+                first, done = first + length, done + length
+        return forecasts[order], widths[order], notes[order, 0], ticks[order] != 0
+
+    def _sensors(
+        self, readings: Readings, keys: list[str]
+    ) -> Iterator[tuple[Array, Array, Iterable[tuple[Forecaster, int]]]]:
+        """Yield a table sorted by sensor, its rows' places, and each sensor with its row count."""
+        if not isinstance(self.model, Fleet):
+            table = self.model._stream.table(readings)
+            yield table, np.arange(len(table)), [(self.model._stream.state, len(table))]
+            return
+        routes = self.model._roster.route(list(keys), readings.names, readings.kind)
+        for cohort, addresses, rows in routes:
+            lengths = Counter(addresses.tolist())
+            sensors = zip(map(member_at, lengths), lengths.values(), strict=True)
+            yield cohort.stream.table(readings)[rows], rows, sensors
 
 
 def _as_json(numbers: Array) -> list[Any]:

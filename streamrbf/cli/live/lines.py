@@ -66,7 +66,7 @@ class LineReader:
     def _begin(self, text: str, batch: Batch) -> None:
         if text.lstrip().startswith(("{", "[")):
             self.split = _split_json
-            row = self.split(text)
+            row: dict[Any, Any] = self.split(text)
             names = list(row)
         else:
             signs = "\t;|" if self.options.decimal == "," and '"' not in text else "\t;|,"

@@ -28,6 +28,7 @@ def serve(
     """Lines that arrive together are learned in one compiled call, and none waits for another."""
     saved_at, saved_count = time.monotonic(), 0
     with _stop_request() as stop:
+        say(f"{'Resuming from' if checkpoint.exists() else 'Starting a model in'} {checkpoint}.")
         try:
             for lines in _arrivals(stop, encoding):
                 for text in answerer.answer(reader.read(lines)):
@@ -45,9 +46,8 @@ def serve(
                 save(answerer.model, checkpoint)
     if reader.skipped and reader.fields is None:
         raise ValueError("No line could be read.")
-    say(
-        f"Learned {count(answerer.learned, 'reading')}, and skipped {count(reader.skipped, 'line')}."
-    )
+    learned, skipped = count(answerer.learned, "reading"), count(reader.skipped, "line")
+    say(f"Learned {learned}, and skipped {skipped}.")
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from streamrbf.cli.reading.cells import tidy
+from streamrbf.cli.reading.codes import without_codes
 from streamrbf.cli.reading.columns import find_column, find_inputs, find_time, other_readings
 from streamrbf.cli.reading.layout import Table
 from streamrbf.cli.reading.numbers import read_numbers
@@ -31,7 +32,7 @@ class Log:
     ----------
     values
         Float columns under the file's names, the target first, NaN where there is no reading.
-        With `times`, a row without any reading is left out, and shows as a gap.
+        With `times`, a row of empty cells is left out, and shows as a gap.
     times
         A `DatetimeIndex` (in UTC if the file gives offsets), an index of floats if the file
         counts time in plain numbers or has only a time of day (seconds), or `None`.
@@ -73,10 +74,11 @@ def read_log(path: str | PathLike[str], options: ReadOptions) -> Log:
     values = pd.DataFrame(
         {label: read_numbers(table, at, options) for label, at in zip(labels, columns, strict=True)}
     )
+    keep = values.notna().any(axis=1).to_numpy()  # A code shows that the logger was running.
+    values, notes = without_codes(values, options)
     if values[labels[0]].isna().all():
         raise InputError(f"Column {labels[0]!r} has no readings. Choose another with --target.")
 
-    keep = values.notna().any(axis=1).to_numpy()
     if not time:  # Position is the only clock, so an empty row inside the log keeps its place.
         inside = np.logical_or.accumulate(keep[::-1])[::-1]
         keep = inside if key is None else keep | (inside & table.cells[key].notna().to_numpy())
@@ -84,12 +86,13 @@ def read_log(path: str | PathLike[str], options: ReadOptions) -> Log:
         table, values = replace(table, cells=table.cells[keep]), values[keep]
     keys = None if key is None else _read_keys(table, key)
     times = None
-    notes: list[str] = []
     if time:
         times = read_times(table, time, options)
-        values, times, keys, notes = _in_time_order(table, values, times, keys)
+        values, times, keys, changes = _in_time_order(table, values, times, keys)
+        notes += changes
     values = values.reset_index(drop=True)
-    step, gaps = find_step(times, keys)
+    live = values.notna().any(axis=1).to_numpy()
+    step, gaps = find_step(*(None if column is None else column[live] for column in (times, keys)))
     return Log(values, times, keys, step, gaps, describe(values, times, keys, step, gaps, notes))
 
 

@@ -20,11 +20,7 @@ def read_numbers(table: Table, at: int, options: ReadOptions) -> np.ndarray:
         values = cells.to_numpy(dtype=float, na_value=np.nan)
     else:
         values = _from_text(table, at, options)
-    return np.where(np.isfinite(values) & ~np.isin(values, missing_codes(options)), values, np.nan)
-
-
-def missing_codes(options: ReadOptions) -> np.ndarray:
-    return pd.to_numeric([tidy(code).replace(",", ".") for code in options.missing], "coerce")
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _from_text(table: Table, at: int, options: ReadOptions) -> np.ndarray:

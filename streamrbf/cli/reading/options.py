@@ -26,7 +26,8 @@ class ReadOptions:
     key
         The column that names each row's sensor, in a file that holds several.
     missing
-        Further values that mean "no reading", such as `"-200"`.
+        Further values that mean "no reading", such as `"-200"`. The usual codes are taken so
+        anyway where they stand out, unless `"none"` is given.
     day_first
         `--day-first` or `--month-first`, for dates that the log's steady step does not settle.
     decimal

@@ -73,6 +73,8 @@ def _read_workbook(path: Path, options: ReadOptions) -> Table:
                 problems.append(f"Sheet {sheet!r}: {error}")
         else:
             raise InputError(" ".join(problems))
-        cells = pd.read_excel(book, sheet, **settings).iloc[len(layout.above) :].dropna(how="all")
+        cells = pd.read_excel(book, sheet, **settings).iloc[len(layout.above) :]
+    if len(layout.names) > 1:  # In a lone column, an empty row is a missing reading.
+        cells = cells.dropna(how="all")
     cells = cells.reindex(columns=range(len(layout.names))).infer_objects()
     return Table(layout, cells, lambda row: f"sheet {sheet!r}, row {row + 1}")

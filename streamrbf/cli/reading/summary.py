@@ -1,6 +1,5 @@
 """Measure a log's step and gaps, and put what was read into one line."""
 
-import numpy as np
 import pandas as pd
 
 from streamrbf.cli.messages import count
@@ -8,7 +7,6 @@ from streamrbf.cli.messages import count
 # A clock's jitter and the months' lengths stay under this many steps; a skipped row does not.
 GAP = 1.5
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
-_USUAL_CODES = (-9999, -7999, -6999, -999.9, -999, -200, -99.9, -99, 999, 999.9, 6999, 9999)
 
 
 def find_step(
@@ -45,8 +43,7 @@ def describe(
         line += f", step {_duration(step)}, {count(gaps, 'gap')}"
     if target.hasnans:
         notes = [f"{target.count():,} with a reading", *notes]
-    hints = [f"if {code:g} means no reading, give --missing {code:g}" for code in _codes(values)]
-    return "; ".join([line, *notes, *hints]) + "."
+    return "; ".join([line, *notes]) + "."
 
 
 def _duration(step: pd.Timedelta | float) -> str:
@@ -55,14 +52,3 @@ def _duration(step: pd.Timedelta | float) -> str:
     seconds = step.total_seconds()
     unit, size = next(((unit, size) for unit, size in _UNITS if seconds % size == 0), ("s", 1))
     return f"{seconds / size:g} {unit}"
-
-
-def _codes(values: pd.DataFrame) -> list[float]:
-    """Loggers' usual codes for "no reading", where one lies far from a column's other values."""
-    found = set()
-    for _, column in values.items():
-        for code in {column.min(), column.max()}.intersection(_USUAL_CODES):
-            rest = column[column != code]
-            if np.abs(rest - code).min() > 3 * rest.std():
-                found.add(float(code))
-    return sorted(found)

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import TextIO
 
@@ -30,6 +30,7 @@ class _TextFile:
     encoding: str
     separator: str
     skipped_lines: int
+    counts_blanks: bool
 
     def open(self) -> TextIO:
         """The file, from its first data line."""
@@ -42,7 +43,7 @@ class _TextFile:
         """Line number and cells of each row that pandas counts. Slow, so only for trouble."""
         with self.open() as stream:
             for line, row in _split(stream, self.separator):
-                if len(row) > 1 or filled_width(row):
+                if len(row) > 1 or filled_width(row) or self.counts_blanks:
                     yield self.skipped_lines + line, row
 
     def place(self, label: int) -> str:
@@ -67,7 +68,11 @@ def read_text(path: Path, options: ReadOptions) -> Table:
         lines.append(max(decoded[HEAD_ROWS:], key=lambda line: len(line.split())))
     numbered = list(_split(lines, separator))
     layout = find_layout([row for _, row in numbered], spaced=separator == _SPACES)
-    file = _TextFile(path, encoding, separator, numbered[len(layout.above)][0] - 1)
+    data = numbered[len(layout.above) :]
+    # A spreadsheet saves a lone column's empty cell as a blank line. Double spacing is not that.
+    filled = [line for line, row in data if filled_width(row)]
+    counts_blanks = len(layout.names) == 1 and any(b - a == 1 for a, b in pairwise(filled))
+    file = _TextFile(path, encoding, separator, data[0][0] - 1, counts_blanks)
     return Table(layout, _read_cells(file, layout, options), file.place)
 
 
@@ -138,6 +143,7 @@ def _read_cells(file: _TextFile, layout: Layout, options: ReadOptions) -> pd.Dat
                 names=range(width + 1),
                 index_col=False,
                 skipinitialspace=True,
+                skip_blank_lines=not file.counts_blanks,
                 header=None,
                 dtype=dict.fromkeys(as_text, object),
                 na_values=empty | {width: [""]} | ({} if key is None else {key: [""]}),

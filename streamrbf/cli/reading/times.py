@@ -89,8 +89,8 @@ def _from_numbers(table: Table, at: int, options: ReadOptions) -> pd.Index:
             dates = pd.to_datetime(numbers.astype("int64").astype(str), "coerce", format=pattern)
             if not dates.hasnans:
                 return dates
-    if scale := per_second(low, high):
-        return pd.to_datetime(np.round(numbers * (1e6 / scale)), unit="us", utc=True)
+    if rate := per_second(low, high):
+        return pd.to_datetime(np.round(numbers * (1e6 / rate)), unit="us", utc=True)
     return numbers
 
 

@@ -1,4 +1,4 @@
-"""`python -m streamrbf` is the `streamrbf` command."""
+"""`python -m streamrbf.cli` is the `streamrbf` command."""
 
 from streamrbf.cli.app import main
 
