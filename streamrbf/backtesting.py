@@ -17,7 +17,7 @@ from streamrbf.core.forecasting.state import HUGE, INTERVALS, Clock
 from streamrbf.core.vector import Array
 from streamrbf.estimators.forecaster import RBFForecaster
 from streamrbf.estimators.forecaster_layout import MAX_HORIZON
-from streamrbf.estimators.forecaster_readings import ZONED, Readings, read_readings
+from streamrbf.estimators.forecaster_readings import Readings, read_readings, times_index
 from streamrbf.intervals import check_level
 from streamrbf.settings import check_whole
 
@@ -110,19 +110,10 @@ def _period_in_steps(model: Any, readings: Readings) -> int | None:
     if not isinstance(model, RBFForecaster):
         return None
     scout = copy.deepcopy(model)
-    first = slice(2 * scout._stream.layout.history)
-    scout.learn_many(readings.values[first], t=_times(readings, first))
+    rows, stream = slice(2 * scout._stream.layout.history), scout._stream
+    values, names, inputs, kind, times = readings
+    stream.learn_table(Readings(values[rows], names, inputs[rows], kind, times[rows]))
     return round(scout.periods[0]) if scout.periods else None
-
-
-def _times(readings: Readings, rows: slice) -> Any:
-    times = readings.times[rows]
-    if readings.kind in (None, "number"):
-        return times if readings.kind else None
-    since = pd.to_timedelta(np.round(times * 1e6), unit="us")
-    if readings.kind == "duration":
-        return since
-    return pd.Timestamp(0, tz="UTC" if readings.kind == ZONED else None).as_unit("us") + since
 
 
 def replay(
@@ -189,7 +180,7 @@ def replay(
                 sums += [np.where(scored, part, 0.0).sum(axis=0) for part in parts]
                 timeline[rows, 0] = np.where(scored, error, 0.0).sum(axis=1) / scored.sum(axis=1)
             bar.update(len(positions))
-    index = _times(readings, slice(None))
+    index = times_index(readings.kind, readings.times)
     course = pd.DataFrame(timeline, index=index, columns=["mae", "surprise", "n_units"])
     return Backtest(_table(sums, has_intervals=ours), course)
 

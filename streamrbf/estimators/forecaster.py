@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from river.time_series.base import Forecaster
 
+from streamrbf import inspection
 from streamrbf.core.forecasting import loops
 from streamrbf.estimators.forecaster_readings import read_readings, time_of
 from streamrbf.estimators.forecaster_stream import NOTHING, Stream
 from streamrbf.estimators.frames import number
 from streamrbf.intervals import check_level, interval
-from streamrbf.lags import LagSpec, Lags
+from streamrbf.lags import Lags, LagSpec
+from streamrbf.network import Network
 from streamrbf.persistent import Persistent, State
 
 if TYPE_CHECKING:
+    import pandas as pd
     from river.conf.interval import Interval
 
 
@@ -45,7 +48,7 @@ class RBFForecaster(Persistent, Forecaster):
     max_units
         The most radial units.
     history
-        How many steps are kept, to refit from and to find a cycle in. The default is 2,000, or
+        How many steps are kept, to refit from and to find a cycle in. The default is 1,344, or
         more for a long horizon or lag.
     knots
         How many steps ahead are learned outright. The others are interpolated, around the exact
@@ -76,7 +79,7 @@ class RBFForecaster(Persistent, Forecaster):
         self.horizon, self.period, self.known_ahead = horizon, period, known_ahead
         self.lags, self.input_lags = lags, input_lags
         self.max_units, self.history, self.knots = max_units, history, knots
-        self._stream = Stream(dict(vars(self)))
+        self._stream = Stream({name: v for name, v in vars(self).items() if name != "_stream"})
 
     def _state(self) -> State:
         return self._stream.export()
@@ -102,10 +105,7 @@ class RBFForecaster(Persistent, Forecaster):
         `y` may also be a frame, of the column `target` and the inputs. Times come from `t`, a
         column of datetimes or a pandas index of them.
         """
-        table, nowhere = self._stream.table(read_readings(y, X, t, target)), np.empty(0, np.int64)
-        loops.run_readings(
-            self._stream.state, table, NOTHING, nowhere, 0.5, NOTHING, NOTHING, NOTHING
-        )
+        self._stream.learn_table(read_readings(y, X, t, target))
 
     def forecast(self, horizon: int | None = None, xs: Any = None) -> list[float]:
         """Return the next readings. `xs` holds a row a step of the inputs that are known ahead."""
@@ -167,6 +167,23 @@ class RBFForecaster(Persistent, Forecaster):
         About one ordinary reading in a hundred passes 0.99. A missing or skipped reading has 0.
         """
         return self._stream.state.surprise
+
+    def features(self) -> pd.DataFrame:
+        """Return the network's inputs at the steps of the history, as a refit would see them."""
+        import pandas as pd
+
+        layout, state = self._stream.layout, self._stream.state
+        rows = np.empty((min(self.n_steps, layout.history), len(state.net.inputs)))
+        loops.replay_features(type(state)(state.block.copy()), rows)
+        return pd.DataFrame(rows[:, : layout.n_features], columns=layout.feature_names())
+
+    def units(self) -> pd.DataFrame:
+        """Return a row for each unit: its weight at each knot, and its center and widths."""
+        layout = self._stream.layout
+        network = Network(layout.settings, layout.n_features, len(layout.knots))
+        network.net = self._stream.state.net
+        weights = [f"weight at step {knot}" for knot in layout.knots]
+        return inspection.unit_table(network, layout.feature_names(), weights)
 
     def drivers(self) -> dict[Hashable, float]:
         """Return each input's share of what is unusual about the latest reading, largest first.

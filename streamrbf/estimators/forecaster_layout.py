@@ -11,6 +11,7 @@ import numpy as np
 
 from streamrbf import network
 from streamrbf.core.calibration import BINS
+from streamrbf.core.forecasting.experts import own_experts
 from streamrbf.core.forecasting.state import (
     EXPERTS,
     INTERVALS,
@@ -19,8 +20,7 @@ from streamrbf.core.forecasting.state import (
     TERMS_AHEAD,
     Forecaster,
 )
-from streamrbf.core.forecasting.window import PROFILE_FEATURES
-from streamrbf.lags import LagSpec, Lags, output_lags
+from streamrbf.lags import Lags, LagSpec, lag_name, output_lags
 from streamrbf.lags import input_lags as read_lags
 from streamrbf.settings import Settings, check_whole
 from streamrbf.values import is_number
@@ -28,12 +28,12 @@ from streamrbf.values import is_number
 MAX_HORIZON = 10_000
 MAX_PERIODS = 4
 MAX_KNOWN_AHEAD = 32
-LAGS = (1, 2, 3, 5, 9)
+LAGS = (1, 2, 4)
 INPUT_LAGS = (0, 1, 2, 3, 4, 6, 9)
 WEEK = 7
-STEADY_RATE, QUICK_RATE, LONG_RATE = 0.12, 0.6, 0.3  # Per cycle.
-KNOBS = [2.0, 0.04, 2, 5e-4, 1e-3, 0.5, 0.7, 0.2, 0.05, 0.3, 1.0, 0.5, 800, 4, 1.0, 0.4]
-NET = {}
+HISTORY = 1344  # Eight weeks of hours, or four of half hours.
+# How much of each cycle a profile takes in, and the limit on that.
+STEADY, QUICK, LONG = (0.1, 2.5), (0.6, 1.5), (0.3, 4.0)
 
 
 def _read_period(period: Any) -> tuple[float, float]:
@@ -53,24 +53,26 @@ def _read_period(period: Any) -> tuple[float, float]:
     )
 
 
-def _profiles(period: Any) -> list[tuple[float, float, float, float]]:
-    """Return each profile's count, duration, multiple and rate."""
+def _profiles(period: Any) -> list[tuple[float, ...]]:
+    """Return each profile's count, duration, multiple, rate and limit."""
     if period is False:
         return []
     given = period if isinstance(period, list | tuple) else [period]
     if not 1 <= len(given) <= MAX_PERIODS:
         raise ValueError(f"period takes 1 to {MAX_PERIODS} periods, not {len(given)}.")
     first, *others = [(0.0, 0.0)] if period is None else sorted(map(_read_period, given))
-    longer = [(*other, 1.0, LONG_RATE) for other in others] or [(*first, WEEK, LONG_RATE)]
-    return [(*first, 1.0, STEADY_RATE), (*first, 1.0, QUICK_RATE), *longer]
+    longer = [(*other, 1.0, *LONG) for other in others] or [(*first, WEEK, *LONG)]
+    return [(*first, 1.0, *STEADY), (*first, 1.0, *QUICK), *longer]
 
 
 def _knots(horizon: int, n: int) -> list[int]:
     """Return steps from 1 to the horizon, closer together at the start."""
-    power, knots = max(math.log(horizon) / math.log(n + 0.5), 1.0), [0]
-    for i in range(1, min(n, horizon) + 1):
-        knots.append(max(round(horizon * (i / min(n, horizon)) ** power), knots[-1] + 1))
-    return [1, *knots[2:]]
+    n, knots = min(n, horizon), [0]
+    bend = max(math.log(horizon / n), 1.0) * 2.0
+    for i in range(1, n + 1):
+        step = 1 + (horizon - 1) * math.expm1(bend * (i - 1) / max(n - 1, 1)) / math.expm1(bend)
+        knots.append(min(max(int(step + 0.4), knots[-1] + 1), horizon - n + i))
+    return knots[1:]
 
 
 class Layout:
@@ -107,10 +109,9 @@ class Layout:
         reach = self.horizon + self.depth
         if history is not None:
             check_whole("history", history, 2 * reach + 32, 10_000_000)
-        self.history = int(history or max(2000, 6 * reach))
-        self.n_features = len(self.lags) + LEVELS + 1
-        self.n_features += PROFILE_FEATURES * len(self.profiles) + 2 * bool(self.profiles)
-        self.settings = Settings(max_units=max_units, memory=0, **({"tracking": False} | NET))
+        self.history = int(history or max(HISTORY, 6 * reach))
+        self.n_features = len(self.feature_names())
+        self.settings = Settings(max_units=max_units, memory=0, tracking=False)
         network.check_size(self.settings, self.n_features, len(self.knots))
         self.sizes = self._sizes()
         if (needed := 8 * Forecaster.length(self.sizes)) > network.MAX_BYTES:
@@ -119,10 +120,25 @@ class Layout:
                 "or use fewer inputs."
             )
 
+    def feature_names(self) -> list[Hashable]:
+        """Name the network's inputs, in the order of `window.features`."""
+        names = [
+            lag_name(self.names[channel - 1], lag) if channel else f"y[t-{lag}] - y"
+            for channel, lag in self.lags
+        ]
+        names += [f"{level} - y" for level in ("quick mean", "slow mean", "median", "long mean")]
+        names.append("movement")
+        for j in range(len(self.profiles)):
+            parts = ("anomaly", "change ahead", "quick anomaly", "slow anomaly")
+            names += [f"{part} of profile {j + 1}" for part in parts[: 2 if j == 1 else 4]]
+        return names + ["sine of phase", "cosine of phase"] * bool(self.profiles)
+
     def _sizes(self) -> dict[str, int]:
-        experts = 2 + 2 * len(self.profiles) + TERMS_AHEAD * self.n_ahead
-        longest = max((c * multiple or math.inf for c, _, multiple, _ in self.profiles), default=0)
-        return self.settings.sizes(self.n_features, len(self.knots)) | {
+        experts = own_experts(len(self.profiles)) + TERMS_AHEAD * self.n_ahead
+        longest = max((c * multiple or math.inf for c, _, multiple, *_ in self.profiles), default=0)
+        sizes = self.settings.sizes(self.n_features, len(self.knots))
+        return sizes | {
+            "slots": sizes["slots"] if self.settings.max_units else 0,  # No room for candidates.
             "horizon": self.horizon,
             "history": self.history,
             "depth": self.depth,
@@ -133,7 +149,7 @@ class Layout:
             "ahead": self.n_ahead,
             "profiles": len(self.profiles),
             "baselines": len(self.profiles) + 1,
-            "bins_of_profile": math.ceil(min(longest, self.history // 5)),
+            "bins_of_profile": math.ceil(min(longest, self.history // 4)),
             "experts": experts,
             "pairs": experts * (experts + 1) // 2,
             "issued": EXPERTS + experts,
@@ -142,7 +158,6 @@ class Layout:
             "levels": LEVELS,
             "intervals": INTERVALS,
             "lasting": LASTING,
-            "knobs": len(KNOBS),
         }
 
     def start(self) -> Forecaster:
@@ -159,11 +174,12 @@ class Layout:
                 zip(self.knots, np.cumsum([0, *self.knots]), strict=False),
             ),
             ((plan.lag_channels, plan.lags), self.lags),
-            ((plan.counts, plan.durations, plan.multiples, plan.rates), self.profiles),
+            ((plan.counts, plan.durations, plan.multiples, plan.rates, plan.limits), self.profiles),
         ):
             for field, column in zip(fields, zip(*rows, strict=True), strict=False):
                 field[: len(column)] = column
-        plan.knob[: len(KNOBS)] = KNOBS
+        for knot, alone in enumerate(np.eye(len(self.knots))):
+            plan.interpolation[:, knot] = np.interp(np.arange(self.horizon) + 1, self.knots, alone)
         for unknown in (state.history, state.window.recent, state.blend.queue):
             unknown[:] = np.nan
         state.past_baselines[:, 0] = np.nan

@@ -74,6 +74,16 @@ def read_times(times: Any) -> tuple[str | None, Array]:
     return found, numbers
 
 
+def times_index(kind: str | None, times: Array) -> Any:
+    """Undo `read_times`, into a pandas index. Without times, it counts the rows."""
+    import pandas as pd
+
+    if kind in (None, "number"):
+        return pd.Index(times) if kind else pd.RangeIndex(len(times))
+    since = pd.TimedeltaIndex(np.round(times * 1e6).astype("timedelta64[us]"))
+    return since + pd.Timestamp(time_of(kind, 0.0)) if kind != "duration" else since
+
+
 def only_clock(names: list[Any]) -> Any:
     if len(names) > 1:
         raise ValueError(f"{names} all hold datetimes. Pass the one that is the clock as t.")

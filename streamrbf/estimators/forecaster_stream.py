@@ -43,7 +43,7 @@ class Stream:
     def attach(self, layout: Layout, state: Forecaster) -> None:
         self.layout, self.state, self.inputs = layout, state, state.inputs[: len(layout.names)]
         self.positions = {name: position for position, name in enumerate(layout.names)}
-        self.needs_times = any(duration for _, duration, _, _ in layout.profiles)
+        self.needs_times = any(duration for _, duration, *_ in layout.profiles)
         self.bare = not (layout.names or self.needs_times)  # Whether a value alone is a reading.
         self.path = np.empty(layout.horizon)
 
@@ -95,6 +95,10 @@ class Stream:
             if name in self.positions:
                 table[:, 2 + self.positions[name]] = column
         return table
+
+    def learn_table(self, readings: Readings) -> None:
+        table, nowhere = self.table(readings), np.empty(0, np.int64)
+        loops.run_readings(self.state, table, NOTHING, nowhere, 0.5, NOTHING, NOTHING, NOTHING)
 
     def future(self, xs: Any, steps: int) -> Array:
         """Return a row a step of the inputs known ahead. No other part of `xs` is read."""

@@ -24,16 +24,28 @@ def _ranked_interval(clock: Clock, n: int, rank: int) -> float:
 
 
 @kernel
+def _typical_interval(clock: Clock, n: int) -> float:
+    """Return the mean of the intervals near their median, in which jitter mostly cancels."""
+    median, excess, near = _ranked_interval(clock, n, (n - 1) // 2), 0.0, 0
+    for i in range(n):
+        if 0.5 * median <= clock.intervals[i] <= 1.55 * median:
+            excess, near = excess + (clock.intervals[i] - median), near + 1
+    return median + excess / near
+
+
+@kernel
 def _revise_step(clock: Clock, interval: float) -> None:
-    """Take a new step if the first intervals, or nearly all the latest, disagree with it."""
+    """Take the step from the first intervals, and again if the latest disagree with it."""
     clock.intervals[(clock.stamps - 1) % INTERVALS] = interval
     n, shorter, longer = min(clock.stamps, INTERVALS), 0, 0
     for i in range(n):
         shorter += clock.intervals[i] < 0.7 * clock.step
         longer += clock.intervals[i] > 1.4 * clock.step
-    if longer == n or 2 * shorter >= n + (INTERVALS - 4) * (clock.span > 4 * INTERVALS):
-        clock.step = _ranked_interval(clock, n, (n - 1) // 2)
-        clock.grid, clock.span = clock.last, 1.0
+    afresh = clock.stamps <= INTERVALS or longer == n or shorter >= n - 2
+    if afresh or clock.stamps % INTERVALS == 0:
+        step = _typical_interval(clock, n)
+        if afresh or 0.15 * clock.step < abs(step - clock.step) < 0.4 * clock.step:
+            clock.step, clock.grid, clock.span = step, clock.last, 0.5 * n
 
 
 @kernel
@@ -65,7 +77,7 @@ def advance(clock: Clock, time: float) -> int:
         if ticks > clock.span:  # The step is not known well enough to say where the grid is.
             clock.grid = time
         else:
-            # A straight line through the stamps by recursive least squares, with a floor on its gain.
+            # A line through the stamps by recursive least squares, with a floor on its gain.
             clock.span = n = min(clock.span + 1.0, LONGEST_SPAN)
             late = min(max(late, -0.5 * clock.step), 0.5 * clock.step)
             clock.grid = time - late * (1.0 - max((4.0 * n + 2.0) / ((n + 1) * (n + 2)), GRID_GAIN))

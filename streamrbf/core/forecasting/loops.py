@@ -7,6 +7,7 @@ from streamrbf.core.forecasting.clock import advance
 from streamrbf.core.forecasting.outlook import forecast, half_widths
 from streamrbf.core.forecasting.state import Clock, Forecaster
 from streamrbf.core.forecasting.step import learn
+from streamrbf.core.forecasting.window import features, push, rewind
 from streamrbf.core.vector import Array
 
 
@@ -23,6 +24,15 @@ def forecast_steps(state: Forecaster, future: Array, out: Array) -> None:
 @entry
 def interval_steps(state: Forecaster, level: float, out: Array) -> None:
     half_widths(state, level, out)
+
+
+@entry
+def replay_features(state: Forecaster, rows: Array) -> None:
+    """Fill in the network's inputs at the latest ticks. This rewinds the window: pass a copy."""
+    rewind(state, state.window.tick - len(rows))
+    for row in range(len(rows)):
+        push(state)
+        features(state, rows[row])
 
 
 @entry

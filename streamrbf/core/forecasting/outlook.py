@@ -5,65 +5,57 @@ from __future__ import annotations
 import math
 
 from streamrbf.core.calibration import quantile
-from streamrbf.core.compiler import inlined, kernel
-from streamrbf.core.forecasting.blend import SMOOTHING, expected_error, own_experts
+from streamrbf.core.compiler import kernel
+from streamrbf.core.forecasting.blend import SMOOTHING, expected_error
+from streamrbf.core.forecasting.experts import own_experts
 from streamrbf.core.forecasting.screening import bounds
-from streamrbf.core.forecasting.state import HUGE, TERMS_AHEAD, Forecaster, Plan
-from streamrbf.core.forecasting.window import seasonal
-from streamrbf.core.vector import Array
+from streamrbf.core.forecasting.state import HUGE, TERMS_AHEAD, Forecaster
+from streamrbf.core.forecasting.window import locate, read_profile, ready_profile
+from streamrbf.core.linalg import dot
+from streamrbf.core.vector import Array, blocks, total
 
 FEWEST_JUDGED = 8.0
 
 
-@inlined
-def _between(plan: Plan, left: int, step: int) -> tuple[int, int, float]:
-    """Return the knots around a step, searching from `left`, and its share of the way."""
-    while left + 1 < plan.n_knots and plan.knots[left + 1] <= step:
-        left += 1
-    if left + 1 == plan.n_knots:
-        return left, left, 0.0
-    return left, left + 1, (step - plan.knots[left]) / (plan.knots[left + 1] - plan.knots[left])
-
-
-@inlined
-def _mix(values: Array, left: int, right: int, share: float) -> float:
-    return values[left] + share * (values[right] - values[left])
-
-
 @kernel
 def _add_input(state: Forecaster, i: int, future: Array, out: Array) -> None:
-    ahead, weights, e = state.ahead, state.blend.weights, own_experts(state) + TERMS_AHEAD * i
-    value, smooth, left = ahead.value[i], ahead.smooth[i], 0
+    plan, ahead, weights = state.plan, state.ahead, state.blend.weights
+    value, smooth, e = (
+        ahead.value[i],
+        ahead.smooth[i],
+        own_experts(plan.n_profiles) + TERMS_AHEAD * i,
+    )
     for row in range(len(out)):
-        left, right, share = _between(state.plan, left, row + 1)
         previous = value
         if row < len(future) and abs(future[row, i]) <= HUGE:
             value = future[row, i]
         smooth += SMOOTHING * (value - smooth)
-        out[row] += (
-            _mix(weights[e], left, right, share) * (value - ahead.value[i])
-            + _mix(weights[e + 1], left, right, share) * (previous - ahead.value[i])
-            + _mix(weights[e + 2], left, right, share) * (smooth - ahead.smooth[i])
-            + _mix(weights[e + 3], left, right, share) * (ahead.value[i] - ahead.mean[i])
-        )
+        for k in blocks(plan.n_knots):
+            change = (
+                weights[e, k] * (value - ahead.value[i])
+                + weights[e + 1, k] * (previous - ahead.value[i])
+                + weights[e + 2, k] * (smooth - ahead.smooth[i])
+                + weights[e + 3, k] * (ahead.value[i] - ahead.mean[i])
+            )
+            out[row] += total(plan.interpolation[min(row, plan.horizon - 1), k] * change)
 
 
 @kernel
 def forecast(state: Forecaster, future: Array, out: Array) -> None:
     """Fill `out` from step 1 on. `future` has a row a step of the inputs known ahead, or fewer."""
-    plan, window, weights, left = state.plan, state.window, state.blend.weights, 0
-    level = window.levels[int(plan.knob[2])] - window.last
+    plan, window, blend = state.plan, state.window, state.blend
+    last, shares, knots = window.last, plan.interpolation, plan.n_knots
     for row in range(len(out)):
-        left, right, share = _between(plan, left, row + 1)
-        network = _mix(state.changes, left, right, share)
-        change = _mix(weights[1], left, right, share) * level
-        for j in range(plan.n_profiles):
-            value = seasonal(state, j, row + 1)
-            change += _mix(weights[2 + 2 * j], left, right, share) * (value - window.expected[j])
-            change += _mix(weights[3 + 2 * j], left, right, share) * (value - window.last)
-            if j + 1 == state.baseline:
-                network += value - window.expected[j]
-        out[row] = window.last + change + _mix(weights[0], left, right, share) * network
+        out[row] = last + dot(shares[min(row, plan.horizon - 1)], blend.offsets, knots)
+    for j in range(plan.n_profiles):
+        source = ready_profile(state, j)
+        if source >= 0:
+            slopes = blend.slopes[j + 1]
+            position, stride, bins = locate(state, source, 1)
+            for row in range(len(out)):
+                shape = read_profile(state, source, position, bins) - last
+                out[row] += shape * dot(shares[min(row, plan.horizon - 1)], slopes, knots)
+                position += stride if position + stride < bins else stride - bins
     for i in range(plan.n_ahead):
         _add_input(state, i, future, out)
     low, high = bounds(state.screen)

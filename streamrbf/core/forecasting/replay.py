@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from streamrbf.core.compiler import allocating, inlined, kernel
+from streamrbf.core.forecasting.blend import restart_blend
 from streamrbf.core.forecasting.cycles import settle_periods
 from streamrbf.core.forecasting.screening import drop_early_spikes, forget_issued
 from streamrbf.core.forecasting.state import Forecaster
@@ -18,7 +19,10 @@ from streamrbf.core.vector import Array, blocks
 FEWEST_ROWS = 16
 CLEARLY_BETTER = 0.9
 UNASKED = 1e9  # The network's own countdown, which it cuts short when an idle column wakes.
-LONGEST_GAP = 4000.0
+REFIT_GROWTH = 0.4  # Review each time the readings have grown by about this share,
+LONGEST_GAP = 4000.0  # and about this often at least.
+RECALLED = 0.4  # Neighboring rows share most of their outcomes, so a share of them is enough.
+LONGEST_MEMORY = 4.0  # In histories.
 
 
 @inlined
@@ -40,7 +44,9 @@ def median_weight(state: Forecaster, targets: Array, predictions: Array) -> floa
         error = abs(targets[knot] - predictions[knot]) / (state.blend.error_size[knot] + 1e-150)
         if error == error:
             errors, known = errors + min(error, 1e6), known + 1
-    return (errors / known + state.plan.knob[9]) ** -state.plan.knob[10] if known else 0.0
+    # The mean over the knots varies less than each error does, so its power is above 1.
+    size = errors / max(known, 1) + 0.3
+    return 1.0 / (size * math.sqrt(size)) if known else 0.0
 
 
 @kernel
@@ -65,7 +71,7 @@ def _recall(state: Forecaster) -> Samples:
     """Replay the history through the window, and take rows from a spread of its ticks."""
     plan, window, net, now = state.plan, state.window, state.net, state.window.tick
     span = min(now, plan.history)
-    share = min(plan.knob[11], plan.knob[12] / span)
+    share = RECALLED
     first_cycle = state.periods[0] if plan.n_profiles else 0.0
     live, n = zero_row(len(window.block)), 0
     inputs, targets = zeros(span, net.n_inputs), zeros(span, plan.n_knots)
@@ -96,7 +102,7 @@ def _refit_network(state: Forecaster) -> None:
     The targets are drawn toward its own predictions by the share of such readings.
     """
     net, plan, samples = state.net, state.plan, _recall(state)
-    n, experience = len(samples.weight), min(state.lessons, plan.knob[13] * plan.history)
+    n, experience = len(samples.weight), min(state.lessons, LONGEST_MEMORY * plan.history)
     if n < FEWEST_ROWS:
         return
     kept = max(1.0 - plan.history / (experience + 1.0), 0.0)
@@ -110,7 +116,7 @@ def _refit_network(state: Forecaster) -> None:
         for knot in range(plan.n_knots):
             targets[knot] += kept * (net.prediction[knot] - targets[knot])
     refit(net, samples)
-    certainty = math.sqrt(n / max(experience * plan.knob[14], n))
+    certainty = math.sqrt(n / max(experience * RECALLED, n))
     for i in range(len(net.root)):
         for k in blocks(len(net.root)):
             net.root[i, k] *= certainty
@@ -119,9 +125,8 @@ def _refit_network(state: Forecaster) -> None:
 @kernel
 def _forget_errors(state: Forecaster) -> None:
     blend = state.blend
-    for table in (blend.gram, blend.cross, blend.histogram):
-        for row in range(len(table)):
-            fill(table[row], 0.0)
+    for knot in range(state.plan.n_knots):
+        fill(blend.histogram[knot], 0.0)
     fill(blend.judged, 0.0)
 
 
@@ -134,12 +139,15 @@ def review(state: Forecaster) -> None:
         _forget_errors(state)
     if changed:
         _rebuild_window(state)
+    seasonal = state.baseline > 0
     if _choose_baseline(state) or changed:
+        if spiked or (changed and state.baseline and not seasonal):  # A cycle was just found.
+            restart_blend(state)
         state.lessons = 0
         forget_issued(state)
     _refit_network(state)
     state.lessons = max(state.lessons, min(state.screen.believed, state.plan.history))
     state.net.refit_in = UNASKED
     # The date depends on the readings, so that models that started together drift apart.
-    gap = min(state.plan.knob[15] * state.screen.believed + 4.0, LONGEST_GAP)
+    gap = min(REFIT_GROWTH * state.screen.believed + 4.0, LONGEST_GAP)
     state.refit_in = gap * (0.5 + uniform(state.digest, state.screen.believed))

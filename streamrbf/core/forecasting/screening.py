@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from streamrbf.core.compiler import inlined, kernel
-from streamrbf.core.forecasting.state import HUGE, LASTING, LEVELS, Forecaster, Screen
+from streamrbf.core.forecasting.state import HUGE, LASTING, LEVELS, ORIGIN, Forecaster, Screen
 
 REACH = 2.0  # A reading further than this many ranges outside the range is doubted.
 FEWEST_TO_DOUBT = 12
@@ -23,7 +23,7 @@ def _is_far(low: float, high: float, value: float) -> bool:
 def forget_issued(state: Forecaster) -> None:
     """Let no forecast that is still open teach anything."""
     for slot in range(state.blend.queue.shape[1]):
-        state.blend.queue[0, slot] = math.nan
+        state.blend.queue[ORIGIN, slot] = math.nan
     for row in range(state.plan.horizon):
         state.past_baselines[row, 0] = math.nan
 

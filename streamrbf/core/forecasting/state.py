@@ -11,7 +11,7 @@ from streamrbf.core.state import Net
 from streamrbf.core.vector import Array
 
 HUGE = 1e100  # Any larger reading is missing, so that squares stay finite.
-LEVELS = 4  # Moving averages of the series.
+LEVELS = 5  # Moving averages of the series, one of them a median.
 INTERVALS = 15  # Between stamps, kept to find the step.
 LASTING = 4  # Far readings in a row that make a change, not a spike.
 # What is kept of an issued forecast, before its experts.
@@ -33,6 +33,7 @@ class Plan(Record):
     n_experts: int = setting()
     bins: int = setting()
     knots: Array = array("knots")
+    interpolation: Array = array("horizon", "knots")  # Each knot's share in each step.
     queue_start: Array = array("knots")  # Each knot's stretch of `Blend.queue`.
     lags: Array = array("lags")
     lag_channels: Array = array("lags")
@@ -41,7 +42,7 @@ class Plan(Record):
     durations: Array = array("profiles")
     multiples: Array = array("profiles")
     rates: Array = array("profiles")
-    knob: Array = array("knobs")
+    limits: Array = array("profiles")  # On a step, in mean absolute anomalies.
 
 
 class Clock(Record):
@@ -80,6 +81,10 @@ class Window(Record):
     age: int = count()  # Ticks since the first reading.
     last: float = real()  # The latest reading, or what stands in for it.
     movement: float = real()  # The recent mean absolute change.
+    spread: float = real()  # The mean distance from the median.
+    swing: float = real()  # The first profile's variance, lately
+    usual_swing: float = real()  # and in the long run,
+    swing_cross: float = real()  # and its recent covariance with the readings.
     recent: Array = array("channels", "depth", gaps=True)
     levels: Array = array("levels")
     profiles: Array = array("profiles", "bins_of_profile")
@@ -98,6 +103,9 @@ class Ahead(Record):
     previous: Array = array("ahead")
     smooth: Array = array("ahead")
     mean: Array = array("ahead")
+    low: Array = array("ahead")
+    high: Array = array("ahead")
+    doubted: Array = array("ahead")  # Far values in a row.
 
 
 class Blend(Record):
@@ -107,11 +115,16 @@ class Blend(Record):
     gram: Array = array("pairs", "knots")  # The lower triangle, row by row.
     cross: Array = array("experts", "knots")
     weights: Array = array("experts", "knots")
-    judged: Array = array("knots")
+    fitted: Array = array("knots")  # Outcomes in the sums,
+    judged: Array = array("knots")  # and in the histogram.
     error_size: Array = array("knots")
     recent_error: float = real()  # One step ahead.
     histogram: Array = array("knots", "error_bins")
     increment: float = real()
+    # The forecast is the latest reading + offset + Σ slope * (profile - latest reading).
+    offsets: Array = array("knots")
+    slopes: Array = array("baselines", "knots")
+    shapes: Array = array("baselines", "knots", saved=False)  # profile - latest reading
     experts: Array = array("experts", "knots", saved=False)
     outcome: Array = array("knots", saved=False)
     weight: Array = array("knots", saved=False)
@@ -129,7 +142,6 @@ class Forecaster(Record):
     digest: int = count()  # A hash of the readings.
     baseline: int = count(most="profiles")  # 0 for none, or 1 + the profile.
     periods: Array = array("profiles")  # In ticks. 0 while unknown.
-    changes: Array = array("knots")  # The network's latest forecast, from the baseline.
     clock: Clock = nested(Clock)
     screen: Screen = nested(Screen)
     window: Window = nested(Window)

@@ -7,12 +7,13 @@ import math
 from streamrbf.core.compiler import allocating, inlined, kernel
 from streamrbf.core.forecasting.blend import issue, judge, note_ahead, skip_issue, surprise
 from streamrbf.core.forecasting.clock import advance
+from streamrbf.core.forecasting.experts import consult
 from streamrbf.core.forecasting.replay import UNASKED, median_weight, outcomes, review
 from streamrbf.core.forecasting.screening import forget_issued, screened
-from streamrbf.core.forecasting.state import HUGE, Forecaster
+from streamrbf.core.forecasting.state import HUGE, ORIGIN, Forecaster
 from streamrbf.core.forecasting.window import baseline, features, push
 from streamrbf.core.forward import predict
-from streamrbf.core.linalg import copy
+from streamrbf.core.linalg import copy, fill
 from streamrbf.core.step import teaches, update
 from streamrbf.core.vector import float_bits
 
@@ -58,11 +59,15 @@ def _look_ahead(state: Forecaster, known: bool) -> None:
     copy(net.inputs, state.past_inputs[row])
     if net.fitted:
         predict(net)
-        copy(net.prediction, state.changes)
+    else:
+        fill(net.prediction, 0.0)
+    consult(state)
     if known:
         issue(state)
+        window, j = state.window, state.baseline - 1
+        start = 2.0 * window.last - window.expected[j] if j >= 0 else window.last
         for knot in range(plan.n_knots):
-            state.past_baselines[row, knot] = baseline(state, int(plan.knots[knot]))
+            state.past_baselines[row, knot] = start + state.blend.shapes[state.baseline, knot]
     else:
         skip_issue(state)
         state.past_baselines[row, 0] = math.nan
@@ -89,7 +94,7 @@ def learn(state: Forecaster, value: float, time: float) -> bool:
     note_ahead(state)
     push(state)
     known = reading == reading
-    if abs(value) <= HUGE and not (known and state.blend.queue[0, 0] == state.blend.queue[0, 0]):
+    if abs(value) <= HUGE and (not known or math.isnan(state.blend.queue[ORIGIN, 0])):
         state.surprise = surprise(state, value - foreseen)  # No forecast is there to judge it by.
     _teach_network(state)
     if known:

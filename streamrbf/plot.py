@@ -1,0 +1,143 @@
+"""Pictures of forecasts, backtests and units. Each returns its Matplotlib axes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from streamrbf.estimators.forecaster_readings import ZONED, read_readings, times_index
+from streamrbf.estimators.frames import read_table
+
+try:
+    from matplotlib import dates, patches, pyplot, ticker
+except ImportError as error:
+    raise ImportError('Plots need Matplotlib: pip install "streamrbf[plot]"') from error
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from streamrbf.estimators.forecaster import RBFForecaster
+
+BLUE, ORANGE, GRAY, INK = "#1f6fb2", "#d9730d", "#8a8a8a", "#222222"
+MOST_POINTS = 2000
+
+
+def _axes(ax: Axes | None, index: Any = None) -> Axes:
+    if ax is None:
+        ax = pyplot.subplots(figsize=(8, 3.2), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    if isinstance(index, pd.DatetimeIndex):
+        locator = dates.AutoDateLocator(tz=index.tz)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=index.tz))
+    return ax
+
+
+def _legend(ax: Axes) -> None:
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, borderaxespad=0)
+
+
+def forecast(
+    model: RBFForecaster,
+    past: Any,
+    horizon: int | None = None,
+    *,
+    actual: Any = None,
+    xs: Any = None,
+    level: float = 0.9,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the latest readings, then the forecast with its band, and what `actual`ly followed."""
+    centers, band = model.forecast(horizon, xs), model.forecast_interval(horizon, xs, level)
+    before = read_readings(past)
+    dated = before.kind is not None and model.step is not None
+    if dated:
+        ahead = pd.Index(model.forecast_times(len(centers)))
+        behind = times_index(before.kind, before.times)
+        if before.kind == ZONED and (zone := getattr(getattr(past, "index", None), "tz", None)):
+            ahead, behind = ahead.tz_convert(zone), behind.tz_convert(zone)
+    else:
+        ahead, behind = pd.RangeIndex(1, len(centers) + 1), pd.RangeIndex(1 - len(before.values), 1)
+    ax = _axes(ax, behind)
+    ax.plot(behind, before.values, color=INK, linewidth=1, label="readings")
+    ax.plot(ahead, centers, color=BLUE, linewidth=2, label="forecast")
+    lower, upper = [i.lower for i in band], [i.upper for i in band]
+    label = f"{100 * level:g}% interval"
+    ax.fill_between(ahead, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label=label)
+    if actual is not None:
+        after = read_readings(actual)
+        at = times_index(after.kind, after.times) if dated and after.kind else ahead
+        n = min(len(at), len(after.values))
+        ax.plot(at[:n], after.values[:n], ".", color=ORANGE, markersize=4, label="what followed")
+    ax.set_xlabel("" if dated else "steps from now")
+    ax.set_ylabel(str(getattr(past, "name", None) or ""), parse_math=False)
+    _legend(ax)
+    return ax
+
+
+def error_by_step(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw a `backtest` table's error at each step ahead, beside the baselines'."""
+    ax = _axes(ax)
+    for column, label, color, style in (
+        ("mae", "model", BLUE, "-"),
+        ("persistence_mae", "persistence", GRAY, "--"),
+        ("seasonal_mae", "seasonal naive", ORANGE, ":"),
+    ):
+        if table[column].notna().any():
+            marker = "." if len(table) < 30 else ""
+            ax.plot(table[column], color=color, linestyle=style, marker=marker, label=label)
+    ax.set(xlabel="steps ahead", ylabel="mean absolute error", ylim=(0, None))
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    _legend(ax)
+    return ax
+
+
+def learning(timeline: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw the error and the unit count over time, from `backtesting.replay(...).timeline`."""
+    ax, every = _axes(ax, timeline.index), max(len(timeline) // MOST_POINTS, 1)
+    error = timeline["mae"].rolling(max(len(timeline) // 30, 1), min_periods=1).mean()
+    ax.plot(error.iloc[::every], color=BLUE)
+    ax.set_ylabel("mean absolute error", color=BLUE)
+    ax.set_ylim(0, None)
+    if timeline["n_units"].notna().any():
+        count = ax.twinx()
+        count.plot(timeline["n_units"].iloc[::every], color=ORANGE, drawstyle="steps-post")
+        count.set_ylabel("units", color=ORANGE)
+        count.set_ylim(0, 1.1 * timeline["n_units"].max() + 1)
+        count.yaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+        count.spines["top"].set_visible(False)
+    return ax
+
+
+def units(
+    model: Any, X: Any, x: Hashable = None, y: Hashable = None, ax: Axes | None = None
+) -> Axes:
+    """Draw each unit, with an ellipse of half its width, over two inputs of the rows in `X`.
+
+    `model` is an estimator with `units()`. For a forecaster, take `X` from its `features()`.
+    The default inputs are the two along which the units are narrowest.
+    """
+    table, (names, values) = model.units(), read_table(X)
+    rows = pd.DataFrame(values, columns=names).iloc[:: max(len(values) // MOST_POINTS, 1)]
+    shared = [name for name in names if f"center {name}" in table]
+    if len(shared) < 2 or not {x, y} <= {None, *shared}:
+        raise ValueError(f"x and y must be two inputs that the model and X share: {shared[:20]}.")
+    reach = pd.Series({name: table[f"width {name}"].median() / rows[name].std() for name in shared})
+    others = (name for name in reach.sort_values().index if name not in (x, y))
+    x, y = (next(others) if name is None else name for name in (x, y))
+    ax = _axes(ax)
+    ax.scatter(rows[x], rows[y], s=4, color=GRAY, alpha=0.4, linewidths=0, label="data")
+    centers = table[[f"center {x}", f"center {y}"]].to_numpy()
+    ax.scatter(*centers.T, color=BLUE, marker="+", label="units")
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    widest = 100 * (rows[[x, y]].max() - rows[[x, y]].min()).to_numpy()
+    widths = np.minimum(table[[f"width {x}", f"width {y}"]].to_numpy(), widest)
+    for center, (wide, high) in zip(centers, widths, strict=True):
+        ax.add_patch(patches.Ellipse(center, wide, high, fill=False, color=BLUE, alpha=0.4))
+    ax.set_xlabel(str(x), parse_math=False)
+    ax.set_ylabel(str(y), parse_math=False)
+    _legend(ax)
+    return ax
