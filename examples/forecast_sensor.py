@@ -19,7 +19,7 @@ def power_meter(days: int = 87) -> pd.Series:
     random = np.random.default_rng(1)
     times = pd.date_range("2025-03-03", periods=48 * days, freq="30min")
     hour = times.hour + times.minute / 60
-    occupied = np.exp(-(((hour - 13) / 5) ** 4)) * np.where(times.dayofweek < 5, 1.0, 0.25)
+    occupied = np.exp(-(((hour - 13) / 5) ** 4)) * np.where(times.day_of_week < 5, 1.0, 0.25)
     weather = pd.Series(random.normal(0, 9, len(times))).ewm(span=120).mean().to_numpy()
     load = 40 + (55 + 7 * weather) * occupied + 3 * weather + random.normal(0, 1.8, len(times))
     series = pd.Series(np.asarray(load), index=times, name="power (kW)")

@@ -81,7 +81,9 @@ def _compiled(model: RBFForecaster, readings: Readings, grid: _Grid, level: floa
     return run
 
 
-def _stepwise(model: Any, readings: Readings, grid: _Grid, known_ahead: list[Hashable]) -> Runner:
+def _stepwise(
+    model: Any, readings: Readings, grid: _Grid, known_ahead: list[Hashable], warm_up: int
+) -> Runner:
     """Run any River forecaster. It is spared missing readings, which would ruin most."""
     if unknown := [name for name in known_ahead if name not in readings.names]:
         raise ValueError(f"known_ahead names {unknown}, but the inputs are {readings.names}.")
@@ -96,6 +98,8 @@ def _stepwise(model: Any, readings: Readings, grid: _Grid, known_ahead: list[Has
             if grid.fresh[i] and not np.isnan(grid.values[position]):
                 x = named(readings.names, readings.inputs[i])
                 model.learn_one(y=grid.values.item(position), x=x)
+                if i < warm_up:  # Some cannot forecast until they have seen a season.
+                    continue
                 ahead = future[position + 1 : position + 1 + grid.horizon]
                 xs = [named(known_ahead, row) for row in ahead] if known_ahead else None
                 forecasts[i - rows.start] = model.forecast(horizon=grid.horizon, xs=xs)
@@ -153,7 +157,7 @@ def replay(
     if ours:
         run = _compiled(model, readings, grid, level)
     else:
-        run = _stepwise(model, readings, grid, list(known_ahead or []))
+        run = _stepwise(model, readings, grid, list(known_ahead or []), warm_up)
     outcomes = sliding_window_view(grid.values[1:], horizon)
     origins = grid.fresh & ~np.isnan(grid.values[grid.positions]) & (np.arange(n) >= warm_up)
     sums, timeline = np.zeros((6, horizon)), np.empty((n, 3))
