@@ -42,8 +42,10 @@ def fit_network(
     plan.check(settings)
     if not network.n_inputs:
         raise ValueError("There is nothing to fit: X has no numeric column.")
-    solved = plan.weights != "targets" or settings.widths in ("gradient", "per_input")
-    check_room(network, len(inputs), settings.max_units if solved or plan.places_by("ols") else 0)
+    units = len(inputs) if isinstance(plan.centers, str) else len(plan.centers)
+    units = settings.max_units if plan.places_by("even") else min(units, settings.max_units)
+    solved = plan.weights != "targets" or plan.places_by("ols")
+    check_room(network, len(inputs), units if solved else 0)
     history = usable_history(network, inputs, targets, weight, one_hot)
     random, net.seen = np.random.default_rng(plan.seed), int(history.age[0]) + 1
     dataclasses.replace(settings, widths=plan.widths or settings.widths).write(net.rules)

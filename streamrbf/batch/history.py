@@ -10,7 +10,7 @@ from streamrbf.core.family.fitting import scale_rows, take_scales
 from streamrbf.core.memory import FAINTEST
 from streamrbf.core.record import pad
 from streamrbf.core.scaling import LASTING
-from streamrbf.core.state import CONFIRMED, LARGEST, PLAUSIBLE, Samples
+from streamrbf.core.state import LARGEST, PLAUSIBLE, Samples
 from streamrbf.core.survey import FEWEST_TO_DOUBT, REACH
 from streamrbf.core.vector import Array
 from streamrbf.network import Network
@@ -77,7 +77,7 @@ def surveyed(network: Network, history: History) -> Samples:
     """
     net, d, inputs = network.net, network.n_inputs, history.inputs
     weight = history.weight * network.settings.forgetting**history.age
-    status = np.full(len(weight), float(CONFIRMED))
+    status = np.full(len(weight), float(PLAUSIBLE))
     samples = Samples(_padded(inputs), _padded(history.targets), weight, status)
     take_scales(net, samples)
     unknown, scaling = np.isnan(inputs), net.model.inputs

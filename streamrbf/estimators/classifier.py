@@ -170,10 +170,8 @@ def _read_labels(y: Any, length: int) -> list[Any]:
 
 
 def _labels_like(X: Any, labels: list[Any]) -> Any:
-    """Return labels in a plain type if they share one, as NumPy would turn a mix into text."""
-    result = series_like(X, labels)
-    if result is not labels:
-        return result
-    if len(set(map(type, labels))) == 1 and np.isscalar(labels[0]):
-        return np.array(labels)
-    return np.fromiter(labels, dtype=object)
+    """Keep a mix of types as objects, which NumPy and pandas would turn into text or floats."""
+    if nw.dependencies.is_into_dataframe(X) and not nw.dependencies.is_pandas_like_dataframe(X):
+        return series_like(X, labels)
+    plain = len(set(map(type, labels))) == 1 and np.isscalar(labels[0])
+    return series_like(X, np.array(labels) if plain else np.fromiter(labels, dtype=object))

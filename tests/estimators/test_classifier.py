@@ -147,6 +147,11 @@ def test_frames_give_what_rows_do(library):
     assert probabilities["b"].to_list() == [one.predict_proba_one(x)["b"] for x in rows]
 
 
+def test_whole_labels_stay_whole_beside_none():
+    predicted = RBFClassifier().run(pd.DataFrame({"a": [1.0, 1.0]}), [2**60 + 1] * 2)
+    assert predicted.tolist() == [None, 2**60 + 1]
+
+
 def test_weights_shift_the_odds():
     X, y = np.random.default_rng(0).normal(size=(1000, 1)), np.arange(1000) % 2
     model = RBFClassifier(tracking=False)
