@@ -18,7 +18,7 @@ def choose(table: Array, values: Array, favored: Array, most: int) -> list[int]:
 
     Favored columns need less evidence. A column may get in through its square.
     """
-    columns, target = _standardized(table), _standardized(values[:, None])[:, 0]
+    columns, target = standardized(table), standardized(values[:, None])[:, 0]
     width = columns.shape[1]
     candidates = np.hstack([columns, columns * columns])
     cost = np.full(2 * width, PENALTY * np.log(2 * width))
@@ -44,8 +44,8 @@ def outliers(errors: Array) -> Array:
 def mistyped(table: Array, values: Array) -> Array:
     """Mark the one value, if any, that a linear fit to the others misses by far the most."""
     n, marks = len(values), np.zeros(len(values), dtype=bool)
-    basis = np.linalg.qr(np.column_stack([np.ones(n), _standardized(table)]))[0]
-    target = _standardized(values[:, None])[:, 0]
+    basis = np.linalg.qr(np.column_stack([np.ones(n), standardized(table)]))[0]
+    target = standardized(values[:, None])[:, 0]
     residual = target - basis @ (target @ basis)
     saving = residual**2 / np.maximum(1.0 - (basis**2).sum(axis=1), 1e-9)  # By leaving each out.
     worst, freedom = saving.argmax(), n - basis.shape[1] - 1
@@ -54,7 +54,7 @@ def mistyped(table: Array, values: Array) -> Array:
     return marks
 
 
-def _standardized(table: Array) -> Array:
+def standardized(table: Array) -> Array:
     """Scale each column by the range that holds most of it. Unknown values become its middle."""
     ordered, count = np.sort(table, axis=0), (~np.isnan(table)).sum(axis=0)
     least, low, middle, high, most = (

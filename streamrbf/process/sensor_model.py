@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -18,8 +19,10 @@ from streamrbf.core.state import LARGEST
 from streamrbf.core.vector import Array
 from streamrbf.lags import LagTable, lag_name
 from streamrbf.network import MAX_BYTES, Network
+from streamrbf.process.clock import nearest_ticks
 from streamrbf.process.readings import Columns
-from streamrbf.process.selection import choose, mistyped, outliers
+from streamrbf.process.selection import choose, mistyped
+from streamrbf.process.wandering import least_error, wandering_bias, without_spikes
 from streamrbf.settings import Settings
 
 # By default each channel is offered at these lags: all for the readings, fewer for the averages.
@@ -28,6 +31,7 @@ FIRST_REVIEW = 8
 REVIEW_GROWTH = 0.25
 LONGEST_GAP = 1000  # Labels between reviews.
 YOUNG = 100
+CLEAR_WIN = 0.9
 PLENTY = 30  # Labels an input, from which on every present value is a feature.
 
 
@@ -105,6 +109,15 @@ class SensorModel:
         ordered = np.concatenate([times[ticks % depth : depth], times[: ticks % depth]])
         return ordered[depth - min(ticks, self.max_delay + 1) :]
 
+    def nearest_tick(self, time: float) -> int:
+        """Return -1 for a time too old to get a label, and the count of ticks for a future one."""
+        times, depth, ticks = self.sensor.times, self.sensor.depth, self.sensor.ticks
+        kept = range(max(ticks - self.max_delay - 1, 0), ticks)
+        later = bisect.bisect(kept, time, key=lambda tick: times[tick % depth])
+        around = kept[max(later - 2, 0) : later + 2]
+        position = nearest_ticks(times[np.array(around) % depth], np.array([time])).item()
+        return around.start + position if position >= 0 else -1
+
     def play(self, rows: Array, times: Array, labels: Array, level: float) -> tuple[Array, Array]:
         """Return each row's estimate and half width, and the labels that are not yet due."""
         out, done = np.zeros((len(rows), 2)), 0
@@ -128,20 +141,38 @@ class SensorModel:
         table = taps.reshape(n, -1)
 
         features = self._select(table, values)
-        chosen = [divmod(feature, d) for feature in features]
-        # A young network cannot yet tell a wrong label from a lesson.
-        wrong = mistyped(table[:, features], values) if n < YOUNG else np.zeros(n, dtype=bool)
-        if chosen != self.chosen() or wrong.any():
-            network = Network(self.settings, len(features))
-            network.run(table[:, features], values[:, None], 1.0 - wrong)
-            for j, (tap, i) in enumerate(chosen):
-                sensor.chosen_tap[j], sensor.chosen_input[j] = tap, i
+        gain, bias = wandering_bias(table[:, features], values) if n >= 2 * FIRST_REVIEW else (0, 0)
+        chosen, drift = [divmod(feature, d) for feature in features], sensor.drift
+        typo = n < YOUNG and mistyped(table[:, features], values).any()
+        if chosen != self.chosen() or gain or drift.gain or typo:
+            network, error = self._trained(table[:, features], values, 0.0)
+            drift.gain = 0.0
+            if gain:
+                # What a linear model takes for a bias may be a curve, so the networks decide.
+                fewer = self._select(table, values - bias)
+                gain, bias = wandering_bias(table[:, fewer], values)
+                rival, rival_error = self._trained(table[:, fewer], values, bias)
+                if gain and rival_error < CLEAR_WIN * error:
+                    network, features, drift.gain = rival, fewer, gain
+            for j, feature in enumerate(features):
+                sensor.chosen_tap[j], sensor.chosen_input[j] = divmod(feature, d)
             self._attach(network)
-        table, ticks, values = table[-RECENT:, features], ticks[-RECENT:], values[-RECENT:]
-        wild = outliers(values - self.network.predict(table)[:, 0])
-        wild[-2:] &= not wild[-2:].all()  # Two in a row are a change that has just begun.
-        kept = np.ascontiguousarray(table[~wild]), ticks[~wild], values[~wild]
-        loops.restart_drift(sensor, self.net, *kept)
+        self._restart_drift(table[-RECENT:, features], ticks[-RECENT:], values[-RECENT:])
+
+    def _trained(self, table: Array, values: Array, bias: Array | float) -> tuple[Network, float]:
+        """Return a network for the values less the bias, and its error as it learned them."""
+        network, target = Network(self.settings, table.shape[1]), values - bias
+        # A young network cannot yet tell a wrong label from a lesson.
+        weights = 1.0 - mistyped(table, target) if len(values) < YOUNG else None
+        return network, least_error(values - network.run(table, target[:, None], weights)[:, 0])
+
+    def _restart_drift(self, table: Array, ticks: Array, values: Array) -> None:
+        errors = values - self.network.predict(table)[:, 0]
+        tamed = without_spikes(errors)
+        self.sensor.drift.offset = tamed[0] if self.sensor.drift.gain else 0.0
+        kept = tamed == errors
+        rows = np.ascontiguousarray(table[kept])
+        loops.restart_drift(self.sensor, self.net, rows, ticks[kept], values[kept])
 
     def _select(self, table: Array, values: Array) -> list[int]:
         d, lags = len(self.names), self.lags

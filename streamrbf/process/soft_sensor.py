@@ -20,7 +20,7 @@ from streamrbf.estimators.frames import frame_like, number, read_table, series_l
 from streamrbf.intervals import check_level, interval
 from streamrbf.lags import LagSpec, input_lags
 from streamrbf.persistent import Persistent, State
-from streamrbf.process.clock import NUMBER, Clock, nearest_ticks
+from streamrbf.process.clock import NUMBER, Clock
 from streamrbf.process.laboratory import schedule, split_times
 from streamrbf.process.readings import Row, checked_names, numbers_of
 from streamrbf.process.sensor_model import SensorModel
@@ -129,21 +129,21 @@ class SoftSensor(Persistent, base.Base):
     def label(self, y: Any, t: Any) -> None:
         """Learn a result whose sample was drawn at time `t`, which goes to the nearest tick."""
         learned, value = self._learned, number(y, "The label")
-        model, times = learned.model, learned.model.recent_times()
-        if not len(times):
+        model, ticks = learned.model, self.n_ticks
+        if not ticks:
             raise ValueError(f"The label at t={t!r} is from the future: no tick has been observed.")
-        position = nearest_ticks(times, np.array([learned.clock.read(t)])).item()
-        if position == len(times):
+        tick = model.nearest_tick(learned.clock.read(t))
+        if tick == ticks:
             raise ValueError(
                 f"The label at t={t!r} is from the future. Observe that tick first, and pass the "
                 "time when the sample was drawn."
             )
-        first = model.sensor.ticks - len(times)
-        if position < 0:
-            reason = f"max_delay={self.max_delay:,} ticks allow" if first else "the first tick"
+        if tick < 0:
+            dropped = ticks > self.max_delay + 1
+            reason = f"max_delay={self.max_delay:,} ticks allow" if dropped else "the first tick"
             raise ValueError(f"The label at t={t!r} is too old: older than {reason}.")
         if abs(value) <= LARGEST:
-            model.play(NO_ROWS, NO_TIMES, np.array([[0.0, first + position, value]]), 0.0)
+            model.play(NO_ROWS, NO_TIMES, np.array([[0.0, tick, value]]), 0.0)
 
     def run(
         self,

@@ -107,8 +107,8 @@ def test_follows_a_drifting_bias_and_a_jump():
     X, y, labels = plant(4000)
     bias = np.linspace(0, 3, 4000) + 2.0 * (np.arange(4000) > 3000)
     error = np.abs(SoftSensor().run(X, labels + bias, delay=20) - y - bias)
-    assert error[2000:3000].mean() < 0.12
-    assert error[3150:].mean() < 0.35
+    assert error[2000:3000].mean() < 0.07
+    assert error[3150:].mean() < 0.15
 
 
 @pytest.mark.parametrize("row", [200, 400, 1500])

@@ -148,7 +148,9 @@ def add_label(drift: Drift, net: Net, tick: int, value: float) -> None:
     for i in range(net.n_inputs):
         drift.features[i, slot] = unscaled(net.model.inputs, i, net.now.z[i])
     for smoother in range(SMOOTHERS):
-        drift.bumps[smoother, slot] = clip(STEP[smoother] * (error - drift.hints[smoother]), HUGE)
+        left = (1.0 - drift.gain) * error - drift.hints[smoother]
+        drift.bumps[smoother, slot] = clip(STEP[smoother] * left, HUGE)
+    drift.offset += drift.gain * error
     drift.filled += 1
 
     n, last, before, first = min(drift.filled, RECENT), 0, 0, drift.tick[0]

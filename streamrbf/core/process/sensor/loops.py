@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core.compiler import allocating, entry, kernel, threaded_entry
+from streamrbf.core.compiler import allocating, entry, inlined, kernel, threaded_entry
 from streamrbf.core.forward import predict
 from streamrbf.core.linalg import dot, fill
 from streamrbf.core.process.sensor.drift import (
@@ -34,12 +34,19 @@ from streamrbf.core.vector import Array
 DUE, SAMPLED, VALUE = range(3)  # A row of labels. It is learned just before tick DUE.
 
 
+@inlined
+def _predict(sensor: Sensor, net: Net) -> bool:
+    ordinary = predict(net)
+    net.prediction[0] += sensor.drift.offset
+    return ordinary
+
+
 @kernel
 def _observe(sensor: Sensor, net: Net, time: float) -> float:
     tick = sensor.ticks
     record_tick(sensor, time)
     load_features(sensor, net, tick)
-    predict(net)
+    _predict(sensor, net)
     issued = sensor.issued[tick % sensor.depth]
     issued[PAUSED], issued[LABELS_KNOWN] = float(sensor.paused), float(sensor.labels)
     return issue(sensor.drift, net, tick, issued)
@@ -58,7 +65,8 @@ def _label(sensor: Sensor, net: Net, tick: int, value: float) -> None:
     if sensor.paused or issued[PAUSED]:
         return
     load_features(sensor, net, tick)
-    ordinary = predict(net)
+    ordinary = _predict(sensor, net)
+    net.targets[0], net.weight = value - drift.offset, 1.0
     if sensor.labels >= FEWEST_LABELS:
         set_hints(drift, net, tick)
         expected = net.prediction[0] + dot(drift.shares, drift.hints, HINTS)
@@ -68,8 +76,9 @@ def _label(sensor: Sensor, net: Net, tick: int, value: float) -> None:
         if issued[LABELS_KNOWN] >= FEWEST_LABELS:
             judge(drift, issued, value, trusted)
         add_label(drift, net, tick, trusted)
+        if drift.wild and trusted == value:  # The plant has changed, and the model may have to.
+            sensor.review_at = min(sensor.review_at, sensor.labels + FEWEST_LABELS)
     record_label(sensor, tick, value)
-    net.targets[0], net.weight = value, 1.0
     learn(net, ordinary)
 
 
@@ -121,6 +130,6 @@ def restart_drift(sensor: Sensor, net: Net, features: Array, ticks: Array, value
     for row in range(len(values)):
         for i in range(net.n_inputs):
             net.inputs[i] = features[row, i]
-        predict(net)
+        _predict(sensor, net)
         set_hints(drift, net, int(ticks[row]))
         add_label(drift, net, int(ticks[row]), values[row])

@@ -32,6 +32,8 @@ class Level(Record):
 class Drift(Record):
     """A ring of the latest labels, and the blend that corrects the network by them."""
 
+    offset: float = real()  # A wandering bias, which is kept out of what the network learns.
+    gain: float = real()  # The share of each error that the offset takes.
     filled: int = count()
     tick: Array = array("recent")
     value: Array = array("recent")  # With any wild error taken out.
