@@ -50,6 +50,7 @@ def assert_same(fleet, models):
         assert lower[row].tolist() == [bound.lower for bound in bounds]
         assert upper[row].tolist() == [bound.upper for bound in bounds]
         assert fleet.surprise[row] == model.surprise
+        assert np.array_equal(fleet.last_times[row], np.float64(model.last_time), equal_nan=True)
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])

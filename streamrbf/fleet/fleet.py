@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,16 +12,22 @@ from streamrbf.core.forecasting import members
 from streamrbf.core.vector import Array
 from streamrbf.estimators.forecaster import RBFForecaster
 from streamrbf.estimators.forecaster_readings import Readings, read_readings, seconds
-from streamrbf.estimators.forecaster_stream import MAX_STEPS
+from streamrbf.estimators.forecaster_stream import MAX_STEPS, Stream
 from streamrbf.estimators.frames import floats
-from streamrbf.fleet.frames import read_long, write_long
-from streamrbf.fleet.roster import Keys, Roster, Route, listed, read_keys
+from streamrbf.fleet.frames import as_times, read_long, write_long
+from streamrbf.fleet.roster import Keys, Roster, Route, copied, listed, read_keys
 from streamrbf.fleet.threads import share
 from streamrbf.intervals import check_level
 from streamrbf.persistent import Persistent, State
 from streamrbf.settings import check_whole
 
 MAX_THREADS = 1024
+
+
+def _holding(stream: Stream) -> RBFForecaster:
+    model = RBFForecaster(**stream.settings)
+    model._stream = stream
+    return model
 
 
 class Fleet(Persistent):
@@ -57,8 +62,9 @@ class Fleet(Persistent):
             )
         if threads is not None:
             check_whole("threads", threads, 1, MAX_THREADS)
-        self.model, self.threads = copy.deepcopy(model), threads
-        self._roster = Roster(model._stream)
+        stream = model._stream
+        self.model, self.threads = _holding(copied(stream, stream.state, stream.kind)), threads
+        self._roster = Roster(stream)
 
     def _state(self) -> State:
         return self._roster.export()
@@ -81,6 +87,12 @@ class Fleet(Persistent):
         """Each member's `RBFForecaster.surprise` at its latest reading."""
         return self._describe(self._addresses(None))[members.SURPRISE]
 
+    @property
+    def last_times(self) -> Array:
+        """Each member's latest time learned, in UTC if it had a zone, or NaT or NaN."""
+        last = self._describe(self._addresses(None))[members.LAST]
+        return as_times(self._roster.template.kind, last)
+
     def __len__(self) -> int:
         return len(self._roster.address_of)
 
@@ -92,9 +104,7 @@ class Fleet(Persistent):
 
     def __getitem__(self, key: Hashable) -> RBFForecaster:
         """Return a copy of a member, as an ordinary model."""
-        model = copy.copy(self.model)
-        model._stream = self._roster.stream(key)
-        return model
+        return _holding(self._roster.stream(key))
 
     def drop(self, keys: Any) -> None:
         """Forget these members. New keys reuse their memory."""
@@ -140,7 +150,7 @@ class Fleet(Persistent):
         table = cohort.stream.table(readings)
 
         def work(part: slice) -> None:
-            members.learn_members(addresses[part], rows[part], table, cohort.lines)
+            members.learn_members(addresses[part], rows[part], table, cohort.learning_lines)
 
         share(work, len(rows), self._threads(), addresses)
 
@@ -154,7 +164,7 @@ class Fleet(Persistent):
         check_whole("horizon", steps, 0, MAX_STEPS)
         addresses = self._addresses(keys)
         futures, out = self._futures(xs, len(addresses), steps), np.empty((len(addresses), steps))
-        lines = np.empty(0, np.int64)
+        lines = max(self._roster.cohorts.values(), key=lambda cohort: cohort.size).forecast_lines
 
         def work(part: slice) -> None:
             own = futures if len(futures) == 1 else futures[part]
@@ -189,8 +199,8 @@ class Fleet(Persistent):
         centers, kind, tables = self.forecast(horizon, xs, keys), self._roster.template.kind, {}
         if kind:
             facts = self._describe(self._addresses(keys))[:, :, None]
-            step = np.where(facts[members.STEP] > 0, facts[members.STEP], np.nan)
-            tables["time"] = facts[members.GRID] + step * np.arange(1, centers.shape[1] + 1)
+            ahead = np.arange(1, centers.shape[1] + 1)
+            tables["time"] = facts[members.GRID] + facts[members.STEP] * ahead
         tables["forecast"] = centers
         if level is not None:
             tables["lower"], tables["upper"] = self._bounds(centers, level, keys)
@@ -229,7 +239,7 @@ class Fleet(Persistent):
         return self._roster.everyone()[1] if keys is None else self._roster.find(read_keys(keys))
 
     def _describe(self, addresses: Array) -> Array:
-        facts = np.empty((3, len(addresses)))
+        facts = np.empty((len(members.FACTS), len(addresses)))
         members.describe_members(addresses, facts)
         return facts
 

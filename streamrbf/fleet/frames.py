@@ -38,9 +38,9 @@ def read_long(
     return keys, Readings(table[:, 0], list(inputs), table[:, 1:], kind, times[rows])
 
 
-def _times(kind: str, seconds: Array) -> Array:
+def as_times(kind: str | None, seconds: Array) -> Array:
     """Do as `time_of` does, for a whole column. NaN becomes NaT."""
-    if kind == "number":
+    if kind in (None, "number"):
         return seconds
     fraction, whole = np.modf(seconds)
     since = (whole * 1e6 + np.round(fraction * 1e6)).astype("timedelta64[us]")
@@ -55,7 +55,7 @@ def write_long(
     columns = {"step": np.tile(np.arange(1, steps + 1), len(keys))}
     columns |= {name: table.ravel() for name, table in tables.items()}
     if kind:
-        columns["time"] = _times(kind, columns["time"])
+        columns["time"] = as_times(kind, columns["time"])
     named = nw.new_series("key", list(keys), backend=backend)[np.arange(len(keys)).repeat(steps)]
     frame = nw.from_dict({"key": nw.maybe_reset_index(named), **columns}, backend=backend)
     if kind == ZONED:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrbf.core.forecasting.members import member_at
+from streamrbf.core.forecasting.state import Forecaster
 from streamrbf.core.vector import Array
 from streamrbf.estimators.forecaster_layout import Layout
 from streamrbf.estimators.forecaster_readings import KINDS, same_kind
@@ -32,8 +32,8 @@ def read_keys(keys: Any) -> Keys:
     """Return keys as a list of our own, or as a flat array of numbers or text."""
     if isinstance(keys, str | bytes) or not isinstance(keys, Iterable):
         raise TypeError(f"Expected a sequence of keys. For one key, write [{keys!r:.60}].")
-    if getattr(keys, "ndim", 1) != 1:
-        raise ValueError(f"Expected a flat sequence of keys, not shape {np.shape(keys)}.")  # type: ignore[arg-type]
+    if len(shape := getattr(keys, "shape", (0,))) != 1:
+        raise ValueError(f"Expected a flat sequence of keys, not shape {shape}.")
     if hasattr(keys, "__array__") and (array := np.asarray(keys)).dtype.kind in "iuUS":
         return array
     return keys.to_list() if hasattr(keys, "to_list") else list(keys)
@@ -56,11 +56,20 @@ def _new_key(key: Hashable) -> Hashable:
     return key.item() if isinstance(key, np.number | np.character) else key
 
 
+def copied(like: Stream, state: Forecaster, kind: str | None) -> Stream:
+    """Return a stream with a copy of a state. This skips the checks that make deepcopy slow."""
+    stream = Stream(like.settings)
+    stream.attach(like.layout, Forecaster.allocate(like.layout.sizes))
+    stream.state.block[:], stream.kind = state.block, kind
+    return stream
+
+
 class Roster:
     """All that a fleet has learned. Members with the same inputs share a cohort."""
 
     def __init__(self, template: Stream) -> None:
-        self.template = copy.deepcopy(template)  # Its kind of time is the whole fleet's.
+        # The template's kind of time is the whole fleet's.
+        self.template = copied(template, template.state, template.kind)
         self.cohorts = {tuple(template.layout.names): Cohort(self.template)}
         self.address_of: dict[Hashable, int] = {}
         self.cohort_of: dict[Hashable, Cohort] = {}
@@ -153,12 +162,9 @@ class Roster:
 
     def stream(self, key: Hashable) -> Stream:
         """Return a copy of a member, as a lone forecaster holds it."""
-        member, stream = member_at(self.find([key])[0]), Stream(self.template.settings)
-        layout = self.cohort_of[key].stream.layout
-        stream.attach(layout, layout.start())
-        stream.state.block[:] = member.block
-        stream.kind = self.template.kind if member.clock.stamps else None
-        return stream
+        member = member_at(self.find([key])[0])
+        kind = self.template.kind if member.clock.stamps else None
+        return copied(self.cohort_of[key].stream, member, kind)
 
     def export(self) -> dict[str, Any]:
         keys, addresses = self.everyone()

@@ -21,13 +21,13 @@ from streamrbf.core.forecasting.step import learn
 from streamrbf.core.lowering import RecordType
 from streamrbf.core.vector import Array
 
-GRID, STEP, SURPRISE = range(3)
+FACTS = GRID, STEP, LAST, SURPRISE = range(4)
 
 
 def member_at(address: int) -> Forecaster:
     """Open the forecaster whose block starts at an address. The block must stay alive."""
     length = ctypes.c_int64.from_address(int(address)).value
-    return Forecaster(np.frombuffer((ctypes.c_double * length).from_address(int(address))))
+    return Forecaster(np.asarray((ctypes.c_double * length).from_address(int(address))))
 
 
 def _prefetch(address: int) -> None:
@@ -94,7 +94,10 @@ def bound_members(addresses: Array, level: float, out: Array) -> None:
 
 @entry
 def describe_members(addresses: Array, out: Array) -> None:
+    """Fill a column of FACTS for each member, with NaN for a time or step that is unknown."""
     for i in range(len(addresses)):
         state = member_at(addresses[i])
-        out[GRID, i], out[STEP, i] = state.clock.grid, state.clock.step
+        clock = state.clock
+        out[GRID, i], out[STEP, i] = clock.grid, clock.step if clock.step else np.nan
+        out[LAST, i] = clock.last if clock.stamps else np.nan
         out[SURPRISE, i] = state.surprise
