@@ -1,6 +1,5 @@
 """The streaming job of test_spark.py. As a script, it takes a master, a source and a folder."""
 
-import os
 import sys
 import time
 from pathlib import Path
