@@ -14,10 +14,10 @@ import pandas as pd
 
 from streamrbf import Fleet, RBFForecaster, spark
 
-PERIOD = 48
+PERIOD, HORIZON = 48, 24
 MODELS = {
     "default": {"period": PERIOD},
-    "lean": {"period": False, "lags": 1, "max_units": 0, "history": 128, "knots": 4},
+    "lean": {"horizon": 12, "period": False, "lags": 1, "max_units": 0, "history": 128, "knots": 3},
 }
 
 
@@ -44,7 +44,7 @@ def tick_seconds(fleet, tick):
     keys = np.arange(len(fleet))
     values, start = readings(keys, tick), time.perf_counter()
     fleet.learn(keys, values)
-    fleet.forecast()
+    fleet.forecast(HORIZON)
     return time.perf_counter() - start
 
 
@@ -100,7 +100,9 @@ def trigger_seconds(session, model, folder, buckets, sensors, ticks, options):
         os.utime(path, (1e9 + trigger,) * 2)  # Spark reads the oldest first.
     source = session.readStream.schema("key long, time long, value double")
     rows = source.option("maxFilesPerTrigger", 1).parquet(str(folder / "in"))
-    writer = spark.forecast(rows, model, buckets=buckets).writeStream.format("noop")
+    writer = spark.forecast(rows, model, horizon=HORIZON, buckets=buckets).writeStream.format(
+        "noop"
+    )
     writer = writer.option("checkpointLocation", str(folder / "checkpoint"))
     query = writer.trigger(availableNow=True).start()
     query.awaitTermination()

@@ -16,7 +16,7 @@ LINE = 64
 RARELY_LEARNED = ("net.draft", "net.change", "net.tracker", "net.cautious", "net.memory")
 READ_IN_PART = ("profiles", "histogram")  # As are the rings, which are the fields with gaps.
 FORECAST_RECORDS = ("", "plan.", "screen.", "window.", "blend.")
-FORECAST_ARRAYS = ("changes", "periods", "plan.", "window.", "blend.weights")
+FORECAST_ARRAYS = ("periods", "plan.", "window.", "blend.offsets", "blend.slopes")
 
 
 def _parts(record: Record, prefix: str = "") -> Iterator[tuple[str, Array]]:
