@@ -18,33 +18,25 @@ from streamrbf.values import is_datetime
 
 def split_times(X: Any, t: Any) -> tuple[Any, Array | None]:
     """Return a table's readings and its times, which by default are a pandas index of them."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    is_frame = isinstance(frame, nw.DataFrame)
     if isinstance(t, str):
-        if not is_frame or t not in frame.columns:
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if not isinstance(frame, nw.DataFrame) or t not in frame.columns:
             raise ValueError(f"t={t!r} is not a column of the table.")
         return frame.drop(t).to_native(), as_times(frame[t].to_native())
     if t is None:
-        index = nw.maybe_get_index(frame) if is_frame else None
+        index = _index(X)
         if index is None or not len(index) or not is_datetime(index[0]):
             return X, None
         t = index
     return X, as_times(t)
 
 
-def schedule(labels: Any, delay: Any, clock: Clock, times: Array, n_rows: int) -> Array:
+def schedule(X: Any, labels: Any, delay: Any, clock: Clock, times: Array) -> Array:
     """Return a row for each label: when it is due, when it was sampled, and its value.
 
-    The first two are positions in `times`, whose last n_rows are the table's.
+    The first two are positions in `times`, which ends with those of the table X.
     """
-    if _has_own_times(labels, n_rows):
-        keys, values = list(labels.keys()), floats([y for _, y in labels.items()], "A label")
-        sampled = nearest_ticks(times, np.array([clock.read(key) for key in keys]))
-        for stray in np.flatnonzero((sampled < 0) | (sampled == len(times)))[:1]:
-            raise ValueError(f"The label at {keys[stray]!r} lies outside the times of the rows.")
-    else:
-        values = read_column(labels, "labels", n_rows)
-        sampled = np.arange(len(times) - n_rows, len(times))
+    sampled, values = _placed(X, labels, clock, times)
     known = np.abs(values) <= LARGEST
     if np.ndim(delay):
         if len(delay) != len(values):
@@ -55,12 +47,27 @@ def schedule(labels: Any, delay: Any, clock: Clock, times: Array, n_rows: int) -
     return np.column_stack([due, sampled, values])
 
 
-def _has_own_times(labels: Any, n_rows: int) -> bool:
-    if isinstance(labels, Mapping):
-        return True
-    series = nw.from_native(labels, series_only=True, pass_through=True)
-    index = nw.maybe_get_index(series) if isinstance(series, nw.Series) else None
-    return index is not None and len(index) != n_rows
+def _placed(X: Any, labels: Any, clock: Clock, times: Array) -> tuple[Array, Array]:
+    first, index, rows = len(times) - len(X), _index(labels), _index(X)
+    if not isinstance(labels, Mapping) and (index is None or len(index) == len(X)):
+        return np.arange(first, len(times)), read_column(labels, "labels", len(X))
+    keys, values = list(labels.keys()), floats([y for _, y in labels.items()], "A label")
+    if index is None or rows is None or not keys or is_datetime(keys[0]):
+        sampled = nearest_ticks(times, np.array([clock.read(key) for key in keys]))
+    elif rows.is_unique:  # As after `frame["lab"].dropna()`, whose index names the frame's rows.
+        found = rows.get_indexer(index)
+        sampled = np.where(found < 0, -1, first + found)
+    else:
+        raise ValueError("The frame's index repeats. Reset it, or pass a label for each row.")
+    for stray in np.flatnonzero((sampled < 0) | (sampled == len(times)))[:1]:
+        raise ValueError(f"The label at {keys[stray]!r} lies outside the rows.")
+    return sampled, values
+
+
+def _index(table: Any) -> Any:
+    """Return the index of a pandas frame or series, and None for anything else."""
+    wrapped = nw.from_native(table, allow_series=True, pass_through=True)
+    return nw.maybe_get_index(wrapped) if isinstance(wrapped, nw.DataFrame | nw.Series) else None
 
 
 def _ticks_late(delay: Any, clock: Clock, times: Array, sampled: Array) -> Array:

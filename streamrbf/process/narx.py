@@ -109,9 +109,14 @@ class NARX(Analysis, Persistent, base.Base):
         return self._learned.model
 
     def _shaped(self, outputs: Array, like: Any = None) -> Any:
-        if self._learned.lone:
-            return series_like(like, outputs[:, 0].copy())
-        return frame_like(like, self.outputs, outputs.copy())
+        values = (outputs[:, 0] if self._learned.lone else outputs).copy()
+        if not hasattr(like, "columns"):
+            return values
+        return (
+            frame_like(like, self.outputs, values)
+            if values.ndim == 2
+            else series_like(like, values)
+        )
 
     def learn_one(self, y: Any, x: Row | None = None) -> None:
         """Take the next row: the output, or a dict of outputs, and the inputs that led up to it.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from streamrbf.core.state import LARGEST
@@ -14,13 +13,18 @@ from streamrbf.estimators.frames import floats, read_table
 from streamrbf.process.readings import numbers_of
 
 
+def _floats(values: Any, what: str) -> Array:
+    # An optimizer passes arrays, and looking for a frame in one takes longer than a short run.
+    return values if type(values) is np.ndarray and values.dtype == float else floats(values, what)
+
+
 def read_signals(table: Any, what: str) -> tuple[list[Hashable] | None, Array]:
     """Read a frame, a dict of columns, a list of dicts, an array or one column.
 
     The last two have no names. In a dict, one number stands for a constant column.
     """
     if isinstance(table, Mapping):
-        columns = [floats(np.ravel(v) if np.ndim(v) == 0 else v, what) for v in table.values()]
+        columns = [np.atleast_1d(_floats(v, what)) for v in table.values()]
         if any(c.ndim != 1 for c in columns) or len({len(c) for c in columns} - {1}) > 1:
             raise ValueError(f"The columns of {what} must be sequences of one length.")
         return list(table), np.array(np.broadcast_arrays(*columns)).T if table else np.empty((1, 0))
@@ -28,9 +32,9 @@ def read_signals(table: Any, what: str) -> tuple[list[Hashable] | None, Array]:
         rows = [numbers_of(row) for row in table]
         names = list(dict.fromkeys(name for row in rows for name in row))
         return names, np.array([[row.get(name, np.nan) for name in names] for row in rows])
-    if isinstance(nw.from_native(table, eager_only=True, pass_through=True), nw.DataFrame):
+    if hasattr(table, "columns"):
         return read_table(table, "Column")
-    values = floats(table, what)
+    values = _floats(table, what)
     if values.ndim not in (1, 2):
         raise ValueError(f"{what} must be a table with a row for each tick, not {table!r:.60}.")
     return None, values[:, None] if values.ndim == 1 else values

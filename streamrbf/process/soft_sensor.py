@@ -161,8 +161,8 @@ class SoftSensor(Persistent, base.Base):
         X
             A frame or an array, with a row for each tick.
         labels
-            A value for each row, missing where no sample was drawn. Or a dict, or a shorter pandas
-            series, from times of sampling to values.
+            A value for each row, missing where no sample was drawn. Or a dict from times of sampling
+            to values. Or a shorter pandas series, indexed by timestamps or like the frame.
         delay
             How late the labels arrive, in ticks or as a duration: one for all, or one each. A
             label is learned just before the row at which it arrives, and never before its own.
@@ -173,26 +173,18 @@ class SoftSensor(Persistent, base.Base):
             Return a table of `estimate`, `lower` and `upper`.
         """
         level = check_level(level) if with_interval else 0.0
-        readings, stamps = split_times(X, t)
-        names, table = read_table(readings, "Input")
-        estimate = half = np.empty(0)
-        if len(table):
-            estimate, half = self._replay(names, table, stamps, labels, delay, level).T
+        estimate, half = self._replay(X, labels, delay, t, level).T
         if not with_interval:
             return series_like(X, estimate.copy())
         bands = np.column_stack([estimate, estimate - half, estimate + half])
         return frame_like(X, ["estimate", "lower", "upper"], bands)
 
-    def _replay(
-        self,
-        names: list[Hashable],
-        table: Array,
-        stamps: Array | None,
-        labels: Any,
-        delay: Any,
-        level: float,
-    ) -> Array:
+    def _replay(self, X: Any, labels: Any, delay: Any, t: Any, level: float) -> Array:
+        readings, stamps = split_times(X, t)
+        names, table = read_table(readings, "Input")
         learned, n = self._learned, len(table)
+        if not n:
+            return np.empty((0, 2))
         if stamps is not None and len(stamps) != n:
             raise ValueError(f"t needs one time for each of {n} rows, not {len(stamps)}.")
         clock = learned.clock.started(None if stamps is None else stamps[0])
@@ -203,7 +195,7 @@ class SoftSensor(Persistent, base.Base):
                 "rows, and drop repeated ones."
             )
         earlier = learned.model.recent_times()
-        queue = schedule(labels, delay, clock, np.concatenate([earlier, times]), n)
+        queue = schedule(X, labels, delay, clock, np.concatenate([earlier, times]))
         ticks = learned.model.sensor.ticks
         queue[:, [DUE, SAMPLED]] += ticks - len(earlier)
         if (queue[:, DUE] - queue[:, SAMPLED] > self.max_delay + 1).any():

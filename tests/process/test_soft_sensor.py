@@ -81,6 +81,7 @@ def test_every_way_to_give_times_agrees():
     X, _, labels = plant(600)
     expected = SoftSensor().run(X, labels, delay=25)
     times = pd.date_range(START, periods=len(X), freq="min")
+    shifted = X.set_index(X.index + 100)
     late = pd.Timedelta(minutes=25)
     results = pd.Series(labels, index=times + pd.Timedelta(seconds=20)).dropna()
     zoned = pl.DataFrame(X.to_dict("list")).with_columns(
@@ -90,6 +91,7 @@ def test_every_way_to_give_times_agrees():
         loop(SoftSensor(), X, labels, 25, lambda tick: START + tick * MINUTE),
         SoftSensor().run(X.set_index(times), results, delay=late),
         SoftSensor().run(zoned, labels, delay=late, t="when"),
+        SoftSensor().run(shifted, pd.Series(labels, shifted.index).dropna(), delay=25),
         SoftSensor().run(X, dict(enumerate(labels)), delay=25),
     ):
         np.testing.assert_array_equal(estimates, expected)
