@@ -102,7 +102,9 @@ def main(path: str = "mpc_ph.png") -> dict[str, float]:
         print(f"{name}: mean error {errors[name]:.3f} pH")
         axes[number].plot(SETPOINTS, color="black", linewidth=0.8)
         axes[number].plot(ph, color=f"C{number}")
-        axes[number].set(title=f"{name}: mean error {errors[name]:.3f}", ylabel="pH", ylim=(6.2, 9))
+        axes[number].set(
+            title=f"{name}: mean error {errors[name]:.3f}", ylabel="pH", ylim=(6.2, 9.2)
+        )
     axes[3].plot(BUFFER, color="gray")
     axes[3].set(title="The unmeasured drift", xlabel="tick (15 s)", ylabel="buffer flow (mL/s)")
     figure.savefig(path)

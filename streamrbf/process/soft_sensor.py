@@ -161,8 +161,8 @@ class SoftSensor(Persistent, base.Base):
         X
             A frame or an array, with a row for each tick.
         labels
-            A value for each row, missing where no sample was drawn. Or a dict from times of sampling
-            to values. Or a shorter pandas series, indexed by timestamps or like the frame.
+            A value for each row, missing where no sample was drawn. Or a dict of times
+            and values. Or a shorter pandas series, indexed by timestamps or like the frame.
         delay
             How late the labels arrive, in ticks or as a duration: one for all, or one each. A
             label is learned just before the row at which it arrives, and never before its own.
