@@ -116,6 +116,9 @@ class Settings:
             "terms_and_block": inputs + 1 + pad(slots) + LANES,
             "shaped_inputs": inputs if self.widths == "per_input" else 0,
             "rls_terms": live_terms if rls else 0,
-            "tracked_inputs": inputs if watching else 0,
-            "tracked_outputs": outputs if watching else 0,
+            "calibrated_outputs": outputs,
+            "tracked_outputs": outputs if self.tracking else 0,
+            "kept_inputs": inputs if watching else 0,
+            "kept_outputs": outputs if watching else 0,
+            "kept_slots": slots if watching else 0,
         }

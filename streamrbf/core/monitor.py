@@ -51,6 +51,7 @@ def _expected_square(net: Net, output: int) -> float:
 def observe(net: Net, weight_of_guesses: float, calibrate: bool) -> None:
     """Take the pass's errors into the running levels and the interval's histogram."""
     monitor, now = net.monitor, net.now
+    calibrate &= len(monitor.histogram) > 0
     if calibrate:
         monitor.increment = fade(monitor.histogram, monitor.increment)
     for output in range(net.n_outputs):
@@ -71,7 +72,7 @@ def observe(net: Net, weight_of_guesses: float, calibrate: bool) -> None:
 def start_afresh(net: Net) -> None:
     """Forget the errors so far, which say nothing about those to come."""
     net.monitor.count = 0
-    for output in range(net.n_outputs):
+    for output in range(len(net.tracker.weights)):
         fill(net.tracker.weights[output], 0.0)
         fill(net.tracker.moments[output], 0.0)
     fill(net.tracker.last_error, 0.0)

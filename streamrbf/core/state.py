@@ -102,16 +102,16 @@ class Monitor(Record):
     count: int = count()
     level: Array = array("outputs")  # Of the network alone, over about 100 samples.
     recent: Array = array("outputs")  # Of the final prediction, over about 20.
-    histogram: Array = array("outputs", "bins")
+    histogram: Array = array("calibrated_outputs", "bins")
     increment: float = real()
 
 
 class Tracker(Record):
     """A fast linear model of the network's error, and the blend that decides how far to use it."""
 
-    weights: Array = array("outputs", "linear_terms")
-    last_error: Array = array("outputs")
-    moments: Array = array("outputs", "moments")
+    weights: Array = array("tracked_outputs", "linear_terms")
+    last_error: Array = array("tracked_outputs")
+    moments: Array = array("tracked_outputs", "moments")
 
 
 class Change(Record):
@@ -129,8 +129,8 @@ class Change(Record):
     shelved: int = count(most="watching")
     before_error: float = real()
     shelf_error: float = real()
-    before: Model = nested(Model, inputs="tracked_inputs", outputs="tracked_outputs")
-    shelf: Model = nested(Model, inputs="tracked_inputs", outputs="tracked_outputs")
+    before: Model = nested(Model, inputs="kept_inputs", outputs="kept_outputs", slots="kept_slots")
+    shelf: Model = nested(Model, inputs="kept_inputs", outputs="kept_outputs", slots="kept_slots")
 
 
 class Pass(Record):

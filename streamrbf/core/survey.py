@@ -234,7 +234,8 @@ def survey(net: Net, samples: Samples) -> bool:
         gain = min(1.0 / a, 1e12) if a > 0.0 else 0.0
         _carry_weights(net, model.weights[output], inputs, gain, b)
         _carry_weights(net, net.cautious[output], inputs, gain, b)
-        _carry_weights(net, net.tracker.weights[output], inputs, gain, 0.0)
+        if rules.tracking:
+            _carry_weights(net, net.tracker.weights[output], inputs, gain, 0.0)
         net.monitor.level[output] = max(net.monitor.level[output] * gain * gain, 1e-26)
         net.monitor.recent[output] = max(net.monitor.recent[output] * gain * gain, 1e-26)
     if upset:

@@ -139,6 +139,7 @@ class Layout:
         sizes = self.settings.sizes(self.n_features, len(self.knots))
         return sizes | {
             "slots": sizes["slots"] if self.settings.max_units else 0,  # No room for candidates.
+            "calibrated_outputs": 0,  # The blend has the intervals.
             "horizon": self.horizon,
             "history": self.history,
             "depth": self.depth,
