@@ -41,6 +41,7 @@ def hand_over(
     solve_by_evidence(net, full, full.weight.sum(), ADOPT)
     net.model.weights[:], net.draft.n_units, net.model.layer.n_units = weights, n_units, n_units
     net.fitted, net.grown_at, net.earned = n, net.seen, network.settings.max_units
+    net.pinned = "fixed" in (network.settings.centers, network.settings.widths)
     # A refit before enough errors have been seen would make LMS drop its units.
     net.refit_in = max(min(REFIT_GROWTH * n, LONGEST_GAP), 1 if rls else 4 * WARM_UP)
 

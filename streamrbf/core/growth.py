@@ -10,6 +10,8 @@ from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.linalg import sum_of
 from streamrbf.core.state import (
     LMS,
+    WIDTHS_ISOTROPIC,
+    WIDTHS_NEIGHBORS,
     WIDTHS_PER_INPUT,
     Layer,
     Net,
@@ -36,7 +38,9 @@ PAUSE = 10  # Samples between new units.
 @inlined
 def _starting_sharpness(net: Net) -> float:
     """LMS: the sharpness that gives the starting width under the relevances as they are now."""
-    return 1.0 / (net.rules.width**2 * sum_of(net.model.layer.relevance) + 1e-100)
+    by_rule = WIDTHS_NEIGHBORS <= net.rules.widths <= WIDTHS_ISOTROPIC  # `width` is then a factor.
+    width = net.rules.width * (0.5 if by_rule else 1.0)
+    return 1.0 / (width**2 * sum_of(net.model.layer.relevance) + 1e-100)
 
 
 @inlined

@@ -6,6 +6,7 @@ import math
 
 from streamrbf.core.basis import activate
 from streamrbf.core.compiler import allocating, kernel
+from streamrbf.core.forward import n_terms
 from streamrbf.core.growth import ON_CREDIT
 from streamrbf.core.linalg import combine, copy, dot, fill, zeros
 from streamrbf.core.lms import update_lms
@@ -21,7 +22,9 @@ EXACT = 1e-5  # A line that leaves less of the variance is as good as exact.
 def _replay(net: Net, samples: Samples) -> None:
     """Start the weights again, and learn the samples once more."""
     now, model, n = net.now, net.model, net.n_inputs
-    model.layer.n_units = net.fitted = 0
+    net.fitted = 0
+    if not net.pinned:
+        model.layer.n_units = 0
     for output in range(net.n_outputs):
         fill(model.weights[output], 0.0)
         fill(net.cautious[output], 0.0)
@@ -32,7 +35,9 @@ def _replay(net: Net, samples: Samples) -> None:
         combine(now.z, net.precision, n, n, now.whitened)
         now.mahalanobis = dot(now.z, now.whitened, n)
         for output in range(net.n_outputs):
-            error = samples.targets[row, output] - dot(model.weights[output], now.terms, n + 1)
+            error = samples.targets[row, output] - dot(
+                model.weights[output], now.terms, n_terms(net)
+            )
             now.error[output] = error if error == error else 0.0
         update_lms(net, samples.weight[row])
         net.fitted += 1

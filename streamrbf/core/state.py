@@ -183,6 +183,7 @@ class Net(Record):
     inertia: float = real()  # RLS: the mass of a center, as a share of all samples.
     damping: float = real()
     earned: float = real()  # LMS: units that may be added because the others paid.
+    pinned: int = count()  # 1 if a batch fit gave the units centers or widths that are fixed.
     grown_at: int = count()
     previous_inputs: Array = array("inputs")
     previous_targets: Array = array("outputs")

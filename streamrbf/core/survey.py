@@ -145,8 +145,9 @@ def _rescale(
 
 @kernel
 def _carry_layer(net: Net, layer: Layer, change: Array) -> None:
-    """Keep each unit where it was, and as wide, in raw units."""
+    """Keep each unit where it was in raw units, and as wide if its widths were learned."""
     scale, varied = net.model.inputs.scale, 0
+    carried = layer.n_units > 0 and (net.rules.widths <= WIDTHS_PER_INPUT or net.pinned != 0)
     for i in range(net.n_inputs):
         varied += scale[i] > 0.0
     for i in range(net.n_inputs):
@@ -157,9 +158,7 @@ def _carry_layer(net: Net, layer: Layer, change: Array) -> None:
             )
         if scale[i] == 0.0:
             layer.relevance[i] = 0.0
-        elif (
-            layer.relevance[i] * a > 0.0 and layer.n_units and net.rules.widths <= WIDTHS_PER_INPUT
-        ):
+        elif carried and layer.relevance[i] * a > 0.0:
             layer.relevance[i] = min(max(layer.relevance[i] * a * a, 1e-12), BOUND)
         else:
             layer.relevance[i] = 1.0 / varied

@@ -110,12 +110,13 @@ class RBFClassifier(SupervisedEstimator, base.Classifier):
         labels = _read_labels(y, len(values))
         weights = read_weights(w, len(values)) * [not is_missing(label) for label in labels]
         _new_labels(named, labels, len(names))
-        predictions, table = [], named.arrange(names, values, grow=bool(weights.any()))
-        for row, label, weight in zip(table, labels, weights.tolist(), strict=True):
-            named.inputs[:] = row
-            predictions.append(named.likeliest())
-            if weight:
-                named.teach(label, weight)
+        predictions = []
+        for rows, table in named.stretches(names, values, weights > 0):
+            for row, label, weight in zip(table, labels[rows], weights[rows].tolist(), strict=True):
+                named.inputs[:] = row
+                predictions.append(named.likeliest())
+                if weight:
+                    named.teach(label, weight)
         return predictions
 
     def predict_many(self, X: Any) -> Any:

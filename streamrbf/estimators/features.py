@@ -15,7 +15,7 @@ from streamrbf.core.family.clustering import cluster_sample
 from streamrbf.core.state import Net
 from streamrbf.core.vector import Array
 from streamrbf.estimators.base import NetworkEstimator
-from streamrbf.estimators.frames import frame_like
+from streamrbf.estimators.frames import frame_like, read_table
 from streamrbf.estimators.named import NamedNetwork, Row
 from streamrbf.settings import Settings, check_whole
 
@@ -104,10 +104,11 @@ class RBFFeatures(NetworkEstimator, base.Transformer):
 
     def learn_many(self, X: Any) -> None:
         """Learn the rows of a frame or array in order, just as `learn_one` would."""
-        named = self._named
-        for row in named.table(X, grow=True):
-            named.inputs[:] = row
-            named.cluster(named.net)
+        named, (names, values) = self._named, read_table(X)
+        for _, table in named.stretches(names, values, np.ones(len(values), bool)):
+            for row in table:
+                named.inputs[:] = row
+                named.cluster(named.net)
 
     def transform_many(self, X: Any) -> Any:
         """Return a column for each unit, as a frame for a frame and an array for an array."""

@@ -115,9 +115,10 @@ class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
         weights, (columns, table) = read_weights(w, len(values)), _read_targets(y, len(values))
         taught = _taught(columns, table[weights > 0])
         new = named.new_outputs(taught, len(names))
-        inputs = named.arrange(names, values, grow=bool(taught))
+        stretches = named.stretches(names, values, (abs(table) <= LARGEST).any(1) & (weights > 0))
         named.name_outputs(sorted(new, key=_order))
-        return named.run(inputs, _in_order(named, columns, table), weights)
+        targets = _in_order(named, columns, table)
+        return np.vstack([named.run(x, targets[rows], weights[rows]) for rows, x in stretches])
 
     def _read_history(self, y: Any, length: int, named: NamedOutputs) -> Array:
         columns, table = _read_targets(y, length)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import struct
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -12,10 +13,10 @@ import numpy as np
 
 from streamrbf.core import loops
 from streamrbf.core.compiler import direct
-from streamrbf.core.state import ABSENT, Net
+from streamrbf.core.state import ABSENT, LARGEST, Net
 from streamrbf.core.vector import Array
 from streamrbf.estimators.frames import number, read_table
-from streamrbf.network import Network
+from streamrbf.network import Network, check_size
 from streamrbf.settings import Settings
 from streamrbf.values import is_datetime
 
@@ -29,6 +30,13 @@ def _order(name: Hashable) -> tuple[int, Any]:
 
 def _getter(names: list[Hashable]) -> Callable[[Row], tuple[Any, ...]]:
     return operator.itemgetter(*names) if len(names) > 1 else lambda x: tuple(x[n] for n in names)
+
+
+def _first_value(teaches: Array, column: Array) -> int | None:
+    if len(column) and teaches[0] and abs(column[0]) <= LARGEST:
+        return 0
+    usable = teaches & (abs(column) <= LARGEST)
+    return int(usable.argmax()) if usable.any() else None
 
 
 class NamedNetwork:
@@ -65,7 +73,7 @@ class NamedNetwork:
             self.attach(self.network.widened(len(names), n_outputs), names)
 
     def load(self, x: Row, *, grow: bool = False) -> None:
-        """Put any row into the network's inputs. New features are taken on, or else ignored."""
+        """Put any row into the network's inputs. `grow` takes on new features that have a value."""
         if len(x) == self.width + len(self.clocks):
             try:
                 if all(is_datetime(x[name]) for name in self.clocks):
@@ -82,28 +90,20 @@ class NamedNetwork:
             else:
                 values[name] = number(value, f"Feature {name!r}")
         if grow:
-            self.widen(name for name in values if name not in self.positions)
+            new = values.keys() - self.positions.keys()
+            self.widen(name for name in new if abs(values[name]) <= LARGEST)
         self.clocks = [name for name in clocks if name not in self.positions]
         self.inputs[:] = ABSENT
         for name, value in values.items():
             if name in self.positions:
                 self.inputs[self.positions[name]] = value
 
-    def table(self, X: Any, *, grow: bool = False) -> Array:
-        return self.arrange(*read_table(X), grow=grow)
+    def table(self, X: Any) -> Array:
+        return self.arrange(*read_table(X))
 
-    def arrange(self, names: list[Hashable], values: Array, *, grow: bool = False) -> Array:
+    def arrange(self, names: list[Hashable], values: Array) -> Array:
         """Return a table's columns in the network's order."""
-        unlike = (
-            names and self.names and isinstance(names[0], int) != isinstance(self.names[0], int)
-        )
-        if unlike and self.positions.keys().isdisjoint(names):
-            raise ValueError(
-                f"The model knows the features {self.names[:5]}, but the table has {names[:5]}. "
-                "An array's columns are called 0, 1, 2...: use frames or arrays throughout."
-            )
-        if grow:
-            self.widen(name for name in names if name not in self.positions)
+        self._check_naming(names)
         if names == self.names:
             return values
         table = np.full((len(values), self.width), ABSENT)
@@ -111,6 +111,37 @@ class NamedNetwork:
             if name in self.positions:
                 table[:, self.positions[name]] = values[:, column]
         return table
+
+    def _check_naming(self, names: list[Hashable]) -> None:
+        numbered = {isinstance(some[0], int) for some in (names, self.names) if some}
+        if len(numbered) > 1 and self.positions.keys().isdisjoint(names):
+            raise ValueError(
+                f"The model knows the features {self.names[:5]}, but the table has {names[:5]}. "
+                "An array's columns are called 0, 1, 2...: use frames or arrays throughout."
+            )
+
+    def stretches(
+        self, names: list[Hashable], values: Array, teaches: Array
+    ) -> Iterable[tuple[slice, Array]]:
+        """Return runs of rows to learn, arranged. Reading them widens the network as it goes.
+
+        As with dicts, a new column is taken on at its first value in a row that teaches.
+        """
+        self._check_naming(names)
+        arrivals: dict[int, list[Hashable]] = {0: []}
+        for column, name in enumerate(names):
+            if name not in self.positions:
+                row = _first_value(teaches, values[:, column])
+                if row is not None:
+                    arrivals.setdefault(row, []).append(name)
+        width = self.width + sum(map(len, arrivals.values()))
+        check_size(self.network.settings, width, self.network.n_outputs)
+
+        def stretch(start: int, stop: int) -> tuple[slice, Array]:
+            self.widen(arrivals[start])
+            return slice(start, stop), self.arrange(names, values[start:stop])
+
+        return itertools.starmap(stretch, itertools.pairwise([*sorted(arrivals), len(values)]))
 
     def state(self) -> dict[str, Any]:
         return {"names": list(self.names), "network": self.network.state()}

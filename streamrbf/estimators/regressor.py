@@ -6,6 +6,7 @@ import struct
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from river import base
 
 from streamrbf import inspection
@@ -132,9 +133,12 @@ class RBFRegressor(SupervisedEstimator, base.Regressor):
     def _run(self, X: Any, y: Any, w: Any) -> Array:
         names, values = read_table(X)
         targets, weights = read_column(y, "The target", len(values)), read_weights(w, len(values))
-        teaches = bool(((abs(targets) <= LARGEST) & (weights > 0)).any())
-        inputs = self._named.arrange(names, values, grow=teaches)
-        return self._named.network.run(inputs, targets[:, None], weights)[:, 0]
+        named, predictions = self._named, np.empty(len(values))
+        for rows, inputs in named.stretches(
+            names, values, (abs(targets) <= LARGEST) & (weights > 0)
+        ):
+            predictions[rows] = named.network.run(inputs, targets[rows, None], weights[rows])[:, 0]
+        return predictions
 
     def _read_history(self, y: Any, length: int, named: Any) -> Array:
         return read_column(y, "The target", length)[:, None]

@@ -272,3 +272,13 @@ def test_only_a_long_fit_shows_progress(delay, progress, shown, monkeypatch, cap
 def test_scikit_learn_can_cross_validate():
     wrapped = compat.convert_river_to_sklearn(RBFRegressor())
     assert cross_val_score(wrapped, *surface(900), cv=3).min() > 0.95
+
+
+@pytest.mark.parametrize("solver", ["rls", "lms"])
+def test_fixed_units_stay_as_fitted_when_the_scales_change(solver):
+    x = np.random.default_rng(0).normal(size=(4000, 2)) * np.linspace(1, 2, 4000)[:, None]
+    y = np.sin(x).sum(axis=1)
+    model = RBFRegressor(12, solver, centers="fixed", widths="fixed", growth=False)
+    fitted = model.fit(x[:500], y[:500], centers="kmeans").units().drop(columns="weight")
+    model.learn_many(x[500:], y[500:])
+    np.testing.assert_allclose(model.units().drop(columns="weight"), fitted, rtol=1e-9)

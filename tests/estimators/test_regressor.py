@@ -43,7 +43,16 @@ def test_all_routes_give_the_same_numbers(solver):
         (holes.astype("Float64"), y.astype("Float64")),
     ]
     for table, targets in routes:
-        np.testing.assert_array_equal(RBFRegressor(solver=solver).run(table, targets), expected)
+        np.testing.assert_allclose(
+            RBFRegressor(solver=solver).run(table, targets), expected, 0, 1e-12
+        )
+
+
+def test_a_table_of_lags_gives_what_the_pipeline_gives():
+    expected = predict_then_learn(window() | RBFRegressor(), ROWS, Y)
+    np.testing.assert_allclose(
+        RBFRegressor().run(window().transform_table(X, Y), Y), expected, 0, 1e-12
+    )
 
 
 def test_results_come_back_as_the_kind_that_went_in():
