@@ -55,6 +55,8 @@ def forecast(
     log = read_log(file, ReadOptions(target, inputs, time, key, *spelling))
     say(log.summary)
     models.check_inputs(learned_inputs, list(log.inputs))
+    if log.times is None:
+        models.check_untimed(model)
 
     run: Any = outlook.forecast_sensor if key is None else outlook.forecast_fleet
     forecasts, outlooks = run(model, log, horizon, level)

@@ -6,6 +6,7 @@ from typing import Any
 
 import streamrbf
 from streamrbf.estimators.forecaster import RBFForecaster
+from streamrbf.estimators.forecaster_layout import MAX_PERIODS
 
 
 def read_period(given: list[str] | None) -> Any:
@@ -20,6 +21,13 @@ def read_period(given: list[str] | None) -> Any:
     if [part.lower() for part in parts] == ["none"]:
         return False
     periods = [count_or_duration(part) for part in parts]
+    try:
+        RBFForecaster(period=periods)
+    except ValueError:
+        raise ValueError(
+            f"--period takes up to {MAX_PERIODS} counts of 2 steps or more, or durations "
+            f"such as 24h, or 'none', and not {','.join(parts)!r}."
+        ) from None
     return periods if len(periods) > 1 else periods[0]
 
 
@@ -43,6 +51,8 @@ def open_model(path: Path | None, horizon: int, period: list[str] | None, keyed:
     if keyed != (kind == "Fleet"):
         held, fix = ("one sensor", "Leave out") if keyed else ("many sensors", "Give")
         raise ValueError(f"{path} holds the model of {held}. {fix} --key, or use another file.")
+    if keyed and not all(isinstance(key, str) for key in model.keys):
+        raise ValueError(f"{path} has keys that are not text, as a file's are. Use it from Python.")
     saved = pattern_of(model)
     if period and cycle != saved.period:
         raise ValueError(
@@ -63,6 +73,11 @@ def input_names(model: Any) -> list[Hashable]:
     if not isinstance(model, RBFForecaster):
         return input_names(model[model.keys[0]]) if len(model.keys) else []
     return list(model._stream.layout.names)
+
+
+def check_untimed(model: Any) -> None:
+    if pattern_of(model)._stream.needs_times:
+        raise ValueError("The period is a duration, which needs times. Give --time, or steps.")
 
 
 def check_inputs(learned: Sequence[Hashable], found: Sequence[Hashable]) -> None:

@@ -28,7 +28,9 @@ def as_logged(ahead: pd.Index, horizon: int, times: pd.Index, step: Any) -> pd.I
         }
         moved = pd.DatetimeIndex([dates.get(n) for n in months])
         return moved + pd.offsets.MonthEnd(0) if at_month_ends else moved
+    steady = recent.tz_convert("UTC") if recent.tz else recent  # Local hours may repeat.
     for unit in ("D", "h", "min", "s", "ms"):
-        if step > 0.9 * pd.Timedelta(1, unit) and (recent.floor(unit) == recent).all():
-            return ahead.round(unit)
-    return ahead
+        if step > 0.9 * pd.Timedelta(1, unit) and (steady.floor(unit) == steady).all():
+            ahead = ahead.round(unit)
+            break
+    return ahead.tz_convert(recent.tz) if recent.tz else ahead

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrbf import RBFForecaster, RBFRegressor, SlidingWindow, load, save
+from streamrbf import Fleet, RBFForecaster, RBFRegressor, SlidingWindow, load, save
 from streamrbf.cli.report.findings import find_faults
 
 FORECAST = "forecast log.csv --target level --horizon 3"
@@ -49,6 +49,12 @@ def test_times_ahead_follow_the_calendar(forecast, tank, step):
     assert pd.to_datetime(table["time"]).tolist() == times[40:].tolist()
 
 
+def test_a_time_zone_is_kept_through_a_change_of_the_clocks(command, tank):
+    times = pd.date_range("2024-10-26", periods=43, freq="h", tz="Europe/Berlin")
+    tank[:40].assign(time=times[:40]).to_parquet("log.csv")
+    assert command(FORECAST).table()["time"].tolist() == list(map(str, times[40:]))
+
+
 def test_without_times_it_counts_steps(forecast, tank):
     assert forecast(tank[["level"]]).table()["step"].tolist() == [1, 2, 3]
     assert forecast(tank.assign(time=tank.index * 5)).table()["time"].tolist() == [2000, 2005, 2010]
@@ -89,7 +95,9 @@ def test_each_key_gets_what_it_would_alone(forecast, tank, clock):
     "options, code, message",
     [
         ("--inputs wind", 1, "--inputs 'wind' fits no column"),
-        ("--period soon", 1, "period must be"),
+        ("--period soon", 1, "--period takes"),
+        ("--period 24h --time none", 1, "Give --time"),
+        ("--load numbered --key flow", 1, "not text"),
         ("--level 90", 2, "between 0 and 1"),
         ("stray", 2, "'stray' belongs to no option"),
         ("--save log.csv", 1, "would overwrite"),
@@ -106,6 +114,9 @@ def test_each_key_gets_what_it_would_alone(forecast, tank, clock):
 def test_mistakes_get_a_message(forecast, tank, options, code, message):
     forecast(tank[:20], "--save model")
     save(RBFRegressor(), "regressor")
+    fleet = Fleet(RBFForecaster())
+    fleet.learn([1], [1.0])
+    save(fleet, "numbered")
     result = forecast(tank, options, code=code)
     assert message in result.err and not result.out
 

@@ -54,6 +54,8 @@ SPELLINGS = {
     "no header": (lambda t: t.to_csv(index=False, header=False).rstrip(), ""),
     "banner": (lambda t: "booting\n\n" + t.to_csv(index=False, sep="\t", quoting=1), ""),
     "restart": (lambda t: t[:9].to_csv(index=False) + t[9:].to_csv(index=False), ""),
+    "units": (lambda t: t.to_csv(index=False).replace("\n", ",\nUTC,m\n", 1), "--target level"),
+    "spaces": (lambda t: t.to_csv(index=False).replace(",", "  ").replace("time", "day time"), ""),
     "commas": (lambda t: t.to_csv(index=False, sep=";", decimal=","), "--decimal ,"),
     "format": (
         lambda t: t.to_csv(index=False, date_format="%d.%m.%Y/%H"),

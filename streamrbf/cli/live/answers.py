@@ -1,6 +1,7 @@
 """Learn a batch of readings, and word an answer to each."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from streamrbf.backtesting import CHUNK
 from streamrbf.cli.live.lines import Batch
 from streamrbf.cli.messages import count, say
+from streamrbf.cli.models import check_untimed
 from streamrbf.core.compiler import direct
 from streamrbf.core.forecasting import loops
 from streamrbf.core.forecasting.members import member_at
@@ -34,6 +36,8 @@ class Answerer:
         self._run = direct(loops.run_readings, stream.state, NOTHING, NOTHING, whole, 0.5, *tables)
 
     def answer(self, batch: Batch) -> Iterator[str]:
+        if batch.lines and not batch.kind:
+            check_untimed(self.model)
         table = np.array(batch.numbers).reshape(-1, 2 + len(batch.names))
         size = max(CHUNK // self.horizon, 1)
         for rows in (slice(start, start + size) for start in range(0, len(table), size)):
@@ -84,16 +88,15 @@ class Answerer:
             table = self.model._stream.table(readings)
             yield table, np.arange(len(table)), [(self.model._stream.state, len(table))]
             return
-        routes = self.model._roster.route(list(keys), readings.names, readings.kind)
-        for cohort, addresses, rows in routes:
-            lengths = Counter(addresses.tolist())
+        for route in self.model._roster.route(list(keys), readings.names, readings.kind):
+            lengths = Counter(route.addresses.tolist())
             sensors = zip(map(member_at, lengths), lengths.values(), strict=True)
-            yield cohort.stream.table(readings)[rows], rows, sensors
+            yield route.cohort.stream.table(readings)[route.rows], route.rows, sensors
 
 
 def _as_json(numbers: Array) -> list[Any]:
     """Return rows that print as JSON. Python's own spelling will do, but for what is not finite."""
     rows = numbers.tolist()
     for at in np.flatnonzero(~np.isfinite(numbers).reshape(len(rows), -1).all(axis=1)):
-        rows[at] = json.dumps(np.where(np.isfinite(numbers[at]), numbers[at], None).tolist())
+        rows[at] = re.sub("-?inf|nan", "null", str(rows[at]))
     return rows

@@ -14,6 +14,7 @@ from streamrbf.cli.reading.numbers import parse_number
 from streamrbf.cli.reading.times import EXCEL_1970, per_second
 from streamrbf.estimators.forecaster_readings import NAIVE, ZONED
 
+_HALVES = {Kind.DATE, Kind.CLOCK}
 _EPOCH = dt.datetime(1970, 1, 1)
 
 
@@ -24,6 +25,7 @@ class Fields:
     target: Any
     inputs: dict[Hashable, Any]  # By the model's name for each.
     time: Any
+    clock: Any  # The time of day, where it stands apart from the date.
     key: Any
     summary: str
 
@@ -44,6 +46,9 @@ def choose_fields(names: list[str], row: Mapping[Any, Any], options: ReadOptions
         time = (
             None if options.time.lower() == "none" else find_column(options.time, names, "--time")
         )
+    clock = None
+    if time is not None and set(kinds) >= _HALVES and kinds[time] in _HALVES:
+        time, clock = kinds.index(Kind.DATE), kinds.index(Kind.CLOCK)
     if target is None:
         free = [at for at in free if at != time and kinds[at] in (Kind.NUMBER, Kind.EMPTY)]
         free = [at for at in free if names[at].lower() in ("value", "y")] or free
@@ -53,13 +58,14 @@ def choose_fields(names: list[str], row: Mapping[Any, Any], options: ReadOptions
             )
         target = free[0]
     labels = [name or f"column {at + 1}" for at, name in enumerate(names)]
-    clock = "in the order of arrival" if time is None else f"by the time in {labels[time]!r}"
+    order = "in the order of arrival" if time is None else f"by the time in {labels[time]!r}"
     return Fields(
         places[target],
         {labels[at]: places[at] for at in inputs},
         None if time is None else places[time],
+        None if clock is None else places[clock],
         None if key is None else places[key],
-        f"Forecasting {labels[target]!r} {clock}.",
+        f"Forecasting {labels[target]!r} {order}.",
     )
 
 

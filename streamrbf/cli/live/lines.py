@@ -12,9 +12,11 @@ from streamrbf.cli.messages import say
 from streamrbf.cli.models import check_inputs
 from streamrbf.cli.reading import ReadOptions
 from streamrbf.cli.reading.cells import VALUES, Kind, kind_of, tidy
+from streamrbf.cli.reading.layout import filled_width
 from streamrbf.estimators.forecaster_readings import same_kind
 
 MAX_LINE = 1_000_000  # Characters.
+_MOST_HEADERS = 20
 _PATIENCE = 100  # If this many lines fail before any is read, the options are wrong.
 
 
@@ -38,8 +40,9 @@ class LineReader:
         self.cells = CellReader(options)
         self.fields: Fields | None = None
         self.split: Callable[[str], Any] = _split_json
-        self.header, self.separator, self.width = "", ",", 0
-        self.line = self.skipped = 0
+        self.headers: list[str] = []  # A logger writes them again when it restarts.
+        self.separator: str | None = None
+        self.width = self.line = self.skipped = 0
 
     def read(self, lines: list[str]) -> Batch:
         batch = Batch()
@@ -47,7 +50,7 @@ class LineReader:
             try:
                 if len(text) > MAX_LINE:
                     raise ValueError(f"it is longer than {MAX_LINE:,} characters.")
-                if not text or text.isspace() or text == self.header:
+                if not text or text.isspace() or text in self.headers:
                     continue
                 if self.fields is None:
                     self._begin(text, batch)
@@ -69,20 +72,14 @@ class LineReader:
             row: dict[Any, Any] = self.split(text)
             names = list(row)
         else:
-            signs = "\t;|" if self.options.decimal == "," and '"' not in text else "\t;|,"
-            self.separator = next((sign for sign in signs if sign in text), ";")
+            self.separator = self._find_separator(text)
             cells = self._cells(text)
             if not any(kind_of(cell) in VALUES for cell in cells):
-                if any(kind_of(cell) is Kind.TEXT for cell in cells):
-                    self.header = text
-                    return
-                if not self.header:
-                    raise ValueError("it has no reading.")
-            names = [name.strip() for name in self._cells(self.header or " ")]
-            if len(names) == 1 and (len(cells) > 1 or not self.header):
-                if len(cells) == 2 and self.separator == "," and kind_of(text) is Kind.NUMBER:
-                    self._refuse_unclear(text)
-                names = [""] * len(cells)
+                if len(self.headers) == _MOST_HEADERS or kind_of(text) is Kind.EMPTY:
+                    raise ValueError(f"{text!r:.60} has no reading.")
+                self.headers.append(text)
+                return
+            names = self._find_names(cells)
             self.split, self.width = self._split_csv, len(names)
             row = dict(enumerate(self.split(text)))
         fields = choose_fields(names, row, self.options)
@@ -93,14 +90,37 @@ class LineReader:
         self.fields = fields
         say(fields.summary)
 
-    def _refuse_unclear(self, text: str) -> None:
-        if self.options.decimal is None and not self.options.target:
-            raise ValueError(f"{text!r:.60} may be one number or two. Give --decimal or --target.")
+    def _find_separator(self, text: str) -> str | None:
+        """Return the sign between cells, or None for spaces."""
+        signs = "\t;|" if self.options.decimal == "," and '"' not in text else "\t;|,"
+        spaced = len(text.split()) > 1 and all(kind_of(word) in VALUES for word in text.split())
+        return next((sign for sign in signs if sign in text), None if spaced else ";")
+
+    def _find_names(self, cells: list[str]) -> list[str]:
+        """Among the lines of words so far, tell the names from a banner and from units."""
+        rows = [[name.strip() for name in self._cells(header)] for header in self.headers]
+        rows = [row[: filled_width(row)] for row in rows if filled_width(row) >= min(len(cells), 2)]
+        wanted = self.options.target.casefold()
+
+        def rank(row: list[str]) -> tuple[bool, ...]:
+            fits = filled_width(cells) <= len(row) <= len(cells)
+            return fits, any(wanted in name.casefold() for name in row)
+
+        if rows:
+            return max(rows, key=rank)
+        line = ",".join(cells)
+        if (
+            self.separator == ","
+            and kind_of(line) is Kind.NUMBER
+            and not (wanted or self.options.decimal)
+        ):
+            raise ValueError(f"{line!r:.60} may be one number or two. Give --decimal or --target.")
+        return [""] * len(cells)
 
     def _cells(self, text: str) -> list[str]:
         if '"' not in text:
             return text.split(self.separator)
-        return next(csv.reader([text], delimiter=self.separator, skipinitialspace=True))
+        return next(csv.reader([text], delimiter=self.separator or " ", skipinitialspace=True))
 
     def _split_csv(self, text: str) -> list[str]:
         cells = self._cells(text)
@@ -115,7 +135,10 @@ class LineReader:
             for place in fields.inputs.values():
                 numbers.append(number(row.get(place) if type(row) is dict else row[place]))
             if fields.time is not None:
-                kind, time = self.cells.time(row[fields.time])
+                stamp = row[fields.time]
+                if fields.clock is not None:
+                    stamp = f"{stamp} {row[fields.clock]}"
+                kind, time = self.cells.time(stamp)
             key = None if fields.key is None else _key(row[fields.key])
         except KeyError as error:
             raise ValueError(f"it has no field {error}.") from None
@@ -125,7 +148,7 @@ class LineReader:
         batch.numbers.append(time)
         batch.numbers += numbers
         if fields.time is not None:
-            batch.stamps.append(row[fields.time])
+            batch.stamps.append(stamp)
         if key is not None:
             batch.keys.append(key)
 

@@ -44,7 +44,7 @@ def serve(
         finally:
             if answerer.learned > saved_count:
                 save(answerer.model, checkpoint)
-    if reader.skipped and reader.fields is None:
+    if reader.fields is None and (reader.skipped or len(reader.headers) > 1):
         raise ValueError("No line could be read.")
     learned, skipped = count(answerer.learned, "reading"), count(reader.skipped, "line")
     say(f"Learned {learned}, and skipped {skipped}.")
