@@ -4,6 +4,8 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import streamrbf
 from streamrbf.estimators.forecaster import RBFForecaster
 from streamrbf.estimators.forecaster_layout import MAX_PERIODS
@@ -73,6 +75,11 @@ def input_names(model: Any) -> list[Hashable]:
     if not isinstance(model, RBFForecaster):
         return input_names(model[model.keys[0]]) if len(model.keys) else []
     return list(model._stream.layout.names)
+
+
+def is_blind(forecasts: Any, widths: Any, has_reading: Any) -> Any:
+    """Tell the 0 that a model gives before its first reading from a real forecast."""
+    return (forecasts == 0) & np.isinf(widths) & ~has_reading
 
 
 def check_untimed(model: Any) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from streamrbf.backtesting import Backtest, replay
 from streamrbf.cli.messages import count, say
+from streamrbf.cli.models import is_blind
 from streamrbf.cli.reading import Log
 from streamrbf.cli.resuming import rows_learned
 from streamrbf.cli.times_ahead import as_logged
@@ -58,6 +59,8 @@ def forecast_fleet(fleet: Fleet, log: Log, horizon: int, level: float) -> Result
     inputs = log.inputs[new] if log.inputs.shape[1] else None
     fleet.learn(log.keys[new], values[new], inputs, None if log.times is None else log.times[new])
     table = fleet.forecast_frame(horizon, level=level, keys=keys)
+    has_reading = table["key"].isin(log.keys[log.target.notna().to_numpy()].unique())
+    table.loc[is_blind(table["forecast"], table["upper"], has_reading), "forecast"] = np.nan
     if log.times is None or "time" not in table or table["time"].isna().all():
         return table.drop(columns="time", errors="ignore"), outlooks
     step = log.step or fleet[table["key"][table["time"].first_valid_index()]].step

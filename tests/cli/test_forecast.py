@@ -121,6 +121,12 @@ def test_mistakes_get_a_message(forecast, tank, options, code, message):
     assert message in result.err and not result.out
 
 
+def test_a_dead_sensor_gets_no_forecast(forecast, tank):
+    both = pd.concat([tank.assign(tag="a"), tank.assign(tag="b", level=-999)])
+    table = forecast(both, "--key tag --missing -999 --report page.html").table()
+    assert table["forecast"].isna().tolist() == [False] * 3 + [True] * 3
+
+
 def test_the_report_is_one_page_in_which_names_stay_text(command, tank):
     tank.rename(columns={"level": "<script>level</script>"}).to_csv("log.csv", index=False)
     command(f"{FORECAST} --report page.html")

@@ -93,6 +93,11 @@ def test_missing_readings_pass_as_steps(command):
     assert answers(result, "value") == [[1], [None], [None], [None], [2]]
 
 
+def test_there_is_no_forecast_before_the_first_reading(command):
+    result = command(STREAM, stdin='{"value": null}\n{"value": 0}\n')
+    assert answers(result, "forecast") == [[[None]], [[0]]]
+
+
 def test_it_resumes_from_a_file_s_model_and_learns_no_time_twice(command, tank):
     tank[:300].to_csv("log.csv", index=False)
     command("forecast log.csv --target level --inputs flow --horizon 3 --save model")

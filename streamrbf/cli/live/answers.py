@@ -11,7 +11,7 @@ import numpy as np
 from streamrbf.backtesting import CHUNK
 from streamrbf.cli.live.lines import Batch
 from streamrbf.cli.messages import count, say
-from streamrbf.cli.models import check_untimed
+from streamrbf.cli.models import check_untimed, is_blind
 from streamrbf.core.compiler import direct
 from streamrbf.core.forecasting import loops
 from streamrbf.core.forecasting.members import member_at
@@ -42,6 +42,7 @@ class Answerer:
         size = max(CHUNK // self.horizon, 1)
         for rows in (slice(start, start + size) for start in range(0, len(table), size)):
             forecasts, widths, surprises, fresh = self._learn(batch, table[rows], batch.keys[rows])
+            forecasts[is_blind(forecasts, widths, ~np.isnan(table[rows, 1:2]))] = np.nan
             self.learned += int(fresh.sum())
             lines = batch.lines[rows]
             if not fresh.all():

@@ -49,7 +49,7 @@ def _section(outlook: Outlook, level: float) -> dict[str, Any]:
     return {
         "key": outlook.key,
         "forecasts": ahead,
-        "forecast": chart(lines, ahead[["lower", "upper"]], wide=True),
+        "forecast": has_readings and chart(lines, ahead[["lower", "upper"]], wide=True),
         "overview": has_readings and chart([("Readings", "readings", readings)], wide=True),
         "faults": find_faults(readings),
         "backtest": outlook.backtest and _scores(outlook.backtest, level),
