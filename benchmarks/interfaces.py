@@ -1,4 +1,4 @@
-"""Every class through each interface, beside its nearest River peer: python interfaces.py [PATTERN].
+"""Each class and interface beside its nearest River peer: python interfaces.py [PATTERN].
 
 Figures are microseconds a sample on a new model, the best of two runs. River's models take dicts,
 so they stand beside the tables too. The command line is timed by command.py.
@@ -95,34 +95,61 @@ RUN = tables(lambda m, X, y: m.run(X, y))
 # name: (our model, its routes, the peer, the peer's route)
 MODELS = {
     "RBFRegressor": (
-        streamrbf.RBFRegressor, {"dicts": SUPERVISED, "intervals": INTERVALS, "gaps and times": SUPERVISED} | RUN,
-        linear, SUPERVISED),
+        streamrbf.RBFRegressor,
+        {"dicts": SUPERVISED, "intervals": INTERVALS, "gaps and times": SUPERVISED} | RUN,
+        linear,
+        SUPERVISED,
+    ),
     "RBFRegressor lms": (
-        lambda: streamrbf.RBFRegressor(solver="lms"), {"dicts": SUPERVISED, "array": RUN["array"]},
-        linear, SUPERVISED),
+        lambda: streamrbf.RBFRegressor(solver="lms"),
+        {"dicts": SUPERVISED, "array": RUN["array"]},
+        linear,
+        SUPERVISED,
+    ),
     "window | RBFRegressor": (
-        lambda: window() | streamrbf.RBFRegressor(), {"dicts": SUPERVISED, "gaps and times": SUPERVISED},
-        lambda: window() | linear(), SUPERVISED),
+        lambda: window() | streamrbf.RBFRegressor(),
+        {"dicts": SUPERVISED, "gaps and times": SUPERVISED},
+        lambda: window() | linear(),
+        SUPERVISED,
+    ),
     "RBFClassifier": (
-        streamrbf.RBFClassifier, {"dicts": LABELS} | tables(lambda m, X, y: m.run(X, (y > 0) + 1 * (y > 1))),
-        lambda: scaled(linear_model.SoftmaxRegression()), LABELS),
+        streamrbf.RBFClassifier,
+        {"dicts": LABELS} | tables(lambda m, X, y: m.run(X, (y > 0) + 1 * (y > 1))),
+        lambda: scaled(linear_model.SoftmaxRegression()),
+        LABELS,
+    ),
     "RBFMultiRegressor": (
-        streamrbf.RBFMultiRegressor, {"dicts": TARGETS} | tables(lambda m, X, y: m.run(X, np.c_[y, y * y])),
-        lambda: multioutput.RegressorChain(linear()), TARGETS),
+        streamrbf.RBFMultiRegressor,
+        {"dicts": TARGETS} | tables(lambda m, X, y: m.run(X, np.c_[y, y * y])),
+        lambda: multioutput.RegressorChain(linear()),
+        TARGETS,
+    ),
     "RBFFeatures": (
-        streamrbf.RBFFeatures, {"dicts": FEATURES} | tables(lambda m, X, _: (m.learn_many(X), m.transform_many(X))),
-        lambda: scaled(feature_extraction.RBFSampler(n_components=8, seed=1)), FEATURES),
+        streamrbf.RBFFeatures,
+        {"dicts": FEATURES} | tables(lambda m, X, _: (m.learn_many(X), m.transform_many(X))),
+        lambda: scaled(feature_extraction.RBFSampler(n_components=8, seed=1)),
+        FEATURES,
+    ),
     "RBFAnomalyDetector": (
-        streamrbf.RBFAnomalyDetector, {"dicts": SCORES, "gaps and times": SCORES},
-        lambda: preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=1), SCORES),
+        streamrbf.RBFAnomalyDetector,
+        {"dicts": SCORES, "gaps and times": SCORES},
+        lambda: preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=1),
+        SCORES,
+    ),
     "SoftSensor": (
         streamrbf.SoftSensor,
-        {"dicts": SENSOR} | tables(lambda m, X, y: m.run(X, np.where(np.arange(len(y)) % 10, np.nan, y))),
-        lambda: window() | linear(), SUPERVISED),
+        {"dicts": SENSOR}
+        | tables(lambda m, X, y: m.run(X, np.where(np.arange(len(y)) % 10, np.nan, y))),
+        lambda: window() | linear(),
+        SUPERVISED,
+    ),
     "NARX": (
-        lambda: streamrbf.NARX(4, 2), {"dicts": PLANT} | tables(lambda m, X, y: m.run(y, X)),
-        lambda: window() | linear(), SUPERVISED),
-}  # fmt: skip
+        lambda: streamrbf.NARX(4, 2),
+        {"dicts": PLANT} | tables(lambda m, X, y: m.run(y, X)),
+        lambda: window() | linear(),
+        SUPERVISED,
+    ),
+}
 
 
 def report(case, ours, theirs):

@@ -3,7 +3,22 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamrbf.backtesting import backtest as backtest
+    from streamrbf.checkpoint import load as load
+    from streamrbf.checkpoint import save as save
+    from streamrbf.estimators.anomaly import RBFAnomalyDetector as RBFAnomalyDetector
+    from streamrbf.estimators.classifier import RBFClassifier as RBFClassifier
+    from streamrbf.estimators.features import RBFFeatures as RBFFeatures
+    from streamrbf.estimators.forecaster import RBFForecaster as RBFForecaster
+    from streamrbf.estimators.multi_regressor import RBFMultiRegressor as RBFMultiRegressor
+    from streamrbf.estimators.regressor import RBFRegressor as RBFRegressor
+    from streamrbf.estimators.window import SlidingWindow as SlidingWindow
+    from streamrbf.fleet import Fleet as Fleet
+    from streamrbf.process.narx import NARX as NARX
+    from streamrbf.process.soft_sensor import SoftSensor as SoftSensor
 
 # Each is imported on first use, so that a program loads only what it needs.
 _HOMES = {

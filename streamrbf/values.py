@@ -6,6 +6,7 @@ import datetime as dt
 import math
 import numbers
 import sys
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,11 @@ def is_missing(value: Any) -> bool:
 def is_datetime(value: object) -> bool:
     """Whether a value is a date or a datetime of Python, NumPy or pandas. NaT is one."""
     return isinstance(value, dt.date | np.datetime64)
+
+
+def in_order(names: Iterable[Hashable]) -> list[Hashable]:
+    """Sort names of any type, so that the order of a row's keys changes nothing."""
+    return sorted(names, key=lambda name: (0, name) if isinstance(name, int) else (1, repr(name)))
 
 
 def instant(time: Any) -> tuple[str, int | float]:

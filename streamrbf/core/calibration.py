@@ -35,6 +35,15 @@ def fade(histograms: Array, increment: float) -> float:
 
 
 @kernel
+def rank(histogram: Array, increment: float, own: int) -> float:
+    """Return the share of errors below one that falls in this bin."""
+    below = 0.5 * histogram[own] if own else 0.0
+    for index in range(own):
+        below += histogram[index]
+    return below / (sum_of(histogram) + max(increment, 1.0))
+
+
+@kernel
 def quantile(histogram: Array, increment: float, level: float) -> float:
     """Return the ratio of error to expected error that a share `level` of errors stays under."""
     # As in conformal prediction, the error yet to come counts as one more, and a large one.

@@ -20,10 +20,11 @@ from streamrbf.estimators.frames import (
     read_table,
     read_weights,
 )
-from streamrbf.estimators.named import Row, _order
+from streamrbf.estimators.named import Row
 from streamrbf.estimators.outputs import NamedOutputs
 from streamrbf.estimators.supervised import SupervisedEstimator
 from streamrbf.intervals import check_level, interval
+from streamrbf.values import in_order
 
 
 class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
@@ -74,7 +75,7 @@ class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
         new = named.new_outputs(list(known), len(x))
         named.load(x, grow=bool(known))
         if new:
-            named.name_outputs(sorted(new, key=_order))
+            named.name_outputs(in_order(new))
         if known:
             row = [known.get(name, np.nan) for name in named.outputs]
             named.count_examples(row)
@@ -116,14 +117,14 @@ class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
         taught = _taught(columns, table[weights > 0])
         new = named.new_outputs(taught, len(names))
         stretches = named.stretches(names, values, (abs(table) <= LARGEST).any(1) & (weights > 0))
-        named.name_outputs(sorted(new, key=_order))
-        targets = _in_order(named, columns, table)
+        named.name_outputs(in_order(new))
+        targets = _by_output(named, columns, table)
         return np.vstack([named.run(x, targets[rows], weights[rows]) for rows, x in stretches])
 
     def _read_history(self, y: Any, length: int, named: NamedOutputs) -> Array:
         columns, table = _read_targets(y, length)
-        named.name_outputs(sorted(_taught(columns, table), key=_order))
-        return _in_order(named, columns, table)
+        named.name_outputs(in_order(_taught(columns, table)))
+        return _by_output(named, columns, table)
 
 
 def _read_targets(y: Any, length: int) -> tuple[list[Hashable], Array]:
@@ -147,7 +148,7 @@ def _taught(columns: list[Hashable], table: Array) -> list[Hashable]:
     return [columns[column] for column in np.flatnonzero(known)]
 
 
-def _in_order(named: NamedOutputs, columns: list[Hashable], table: Array) -> Array:
+def _by_output(named: NamedOutputs, columns: list[Hashable], table: Array) -> Array:
     targets = np.full((len(table), named.network.n_outputs), np.nan)
     for column, name in enumerate(columns):
         if name in named.output_positions:

@@ -18,14 +18,9 @@ from streamrbf.core.vector import Array
 from streamrbf.estimators.frames import number, read_table
 from streamrbf.network import Network, check_size
 from streamrbf.settings import Settings
-from streamrbf.values import is_datetime
+from streamrbf.values import in_order, is_datetime
 
 Row = Mapping[Any, Any]
-
-
-def _order(name: Hashable) -> tuple[int, Any]:
-    """A fixed order for new names, so that the order of keys changes nothing."""
-    return (0, name) if isinstance(name, int) else (1, repr(name))
 
 
 def _getter(names: list[Hashable]) -> Callable[[Row], tuple[Any, ...]]:
@@ -67,7 +62,7 @@ class NamedNetwork:
         self.learn(net, target, weight)
 
     def widen(self, new_names: Iterable[Hashable], n_outputs: int | None = None) -> None:
-        names = [*self.names, *sorted(new_names, key=_order)]
+        names = [*self.names, *in_order(new_names)]
         n_outputs = n_outputs or self.network.n_outputs
         if (len(names), n_outputs) != (self.width, self.network.n_outputs):
             self.attach(self.network.widened(len(names), n_outputs), names)

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamrbf.core.vector import Array
 from streamrbf.estimators.frames import number
-from streamrbf.values import is_datetime
+from streamrbf.values import in_order, is_datetime
 
 Row = Mapping[Any, Any]
 
@@ -27,11 +27,6 @@ def numbers_of(x: Row, what: str = "Input") -> dict[Hashable, float]:
         for name, value in x.items()
         if type(value) is float or not is_datetime(value)
     }
-
-
-def in_order(names: Iterable[Hashable]) -> list[Hashable]:
-    """Sort new names, so that the order of a dict's keys changes nothing."""
-    return sorted(names, key=lambda name: (0, name) if isinstance(name, int) else (1, repr(name)))
 
 
 def checked_names(saved: Any) -> list[Hashable]:

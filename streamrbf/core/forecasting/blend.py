@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core.calibration import BINS, bin_of, fade
+from streamrbf.core.calibration import bin_of, fade, rank
 from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.forecasting.experts import PLAIN_EXPERTS, TINY, own_experts
 from streamrbf.core.forecasting.screening import bounds
@@ -116,12 +116,8 @@ def _collect(state: Forecaster, knot: int, slot: int) -> float:
 @kernel
 def surprise(state: Forecaster, error: float) -> float:
     """Return the share of recent errors one step ahead that were smaller, for their time."""
-    histogram, square = state.blend.histogram, min(abs(error) / expected_error(state, 0), 1e9) ** 2
-    own, below, mass = bin_of(square), 0.0, state.blend.increment + TINY
-    for index in range(BINS):
-        mass += histogram[0, index]
-        below += histogram[0, index] if index < own else 0.0
-    return (below + 0.5 * histogram[0, own] * (own > 0)) / mass
+    square = min(abs(error) / expected_error(state, 0), 1e9) ** 2
+    return rank(state.blend.histogram[0], state.blend.increment, bin_of(square))
 
 
 @inlined

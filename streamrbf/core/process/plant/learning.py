@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core.calibration import BINS, bin_of, fade
+from streamrbf.core.calibration import bin_of, fade, rank
 from streamrbf.core.compiler import entry, inlined, kernel, threaded_entry
 from streamrbf.core.forward import predict
 from streamrbf.core.linalg import copy
@@ -84,11 +84,8 @@ def _judge(plant: Plant, net: Net, complete: bool) -> None:
     if not known:
         return
     # Squaring once more makes the bins twice as fine.
-    own, below, mass = bin_of((squares / known) ** 2), 0.0, max(plant.increment, 1.0)
-    for index in range(BINS):
-        mass += plant.histogram[0, index]
-        below += plant.histogram[0, index] if index < own else 0.0
-    plant.surprise = (below + (0.5 * plant.histogram[0, own] if own else 0.0)) / mass
+    own = bin_of((squares / known) ** 2)
+    plant.surprise = rank(plant.histogram[0], plant.increment, own)
     if not plant.paused:
         plant.increment = fade(plant.histogram, plant.increment)
         plant.histogram[0, own] += plant.increment
