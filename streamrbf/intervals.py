@@ -10,7 +10,7 @@ from streamrbf.values import is_number
 
 
 def check_level(level: Any) -> float:
-    if not (is_number(level) and 0 < level < 1):
+    if not ((type(level) is float or is_number(level)) and 0 < level < 1):
         raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level!r}.")
     return float(level)
 

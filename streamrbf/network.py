@@ -109,6 +109,9 @@ class Network:
         d, added = self.n_inputs, n_inputs - self.n_inputs
         leaves = zip(self.net.leaves(self.sizes), wider.net.leaves(wider.sizes), strict=True)
         for (_, part, _, old), (_, _, _, new) in leaves:
+            if old.shape == new.shape:
+                new[...] = old
+                continue
             # Along an axis of terms, the bias and the units move up to make room.
             pieces = [
                 [(slice(d), slice(d)), (slice(d, n), slice(d + added, n + added))]

@@ -13,6 +13,9 @@ import numpy as np
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=dt.UTC)
+_NUMBERS = (float, int, np.bool_, numbers.Number)
+_NO_NUMBERS = (complex, np.complexfloating, np.timedelta64)
+_TIMES = (dt.date, np.datetime64)
 _MICROSECOND = dt.timedelta(microseconds=1)
 
 
@@ -23,9 +26,7 @@ def is_whole(value: object) -> bool:
 
 def is_number(value: object) -> bool:
     """Whether `float` gives the value's meaning. Booleans count, numeric strings do not."""
-    return isinstance(value, float | int | np.bool_ | numbers.Number) and not isinstance(
-        value, complex | np.complexfloating | np.timedelta64
-    )
+    return isinstance(value, _NUMBERS) and not isinstance(value, _NO_NUMBERS)
 
 
 def is_missing(value: Any) -> bool:
@@ -33,12 +34,12 @@ def is_missing(value: Any) -> bool:
     # NA cannot exist before pandas is imported, and importing it here would be slow.
     if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
         return True
-    return (is_number(value) or is_datetime(value)) and bool(value != value)
+    return (is_datetime(value) or is_number(value)) and bool(value != value)
 
 
 def is_datetime(value: object) -> bool:
     """Whether a value is a date or a datetime of Python, NumPy or pandas. NaT is one."""
-    return isinstance(value, dt.date | np.datetime64)
+    return isinstance(value, _TIMES)
 
 
 def in_order(names: Iterable[Hashable]) -> list[Hashable]:
@@ -55,7 +56,7 @@ def instant(time: Any) -> tuple[str, int | float]:
     >>> instant(dt.datetime(1970, 1, 1, 0, 0, 1))
     ('datetime without a time zone', 1000000000)
     """
-    if is_missing(time):
+    if type(time) is not dt.datetime and is_missing(time):
         raise ValueError("the time is missing")
     if isinstance(time, np.datetime64):
         whole = time.astype("datetime64[us]")
@@ -65,9 +66,10 @@ def instant(time: Any) -> tuple[str, int | float]:
         if not isinstance(time, dt.datetime):
             time = dt.datetime.combine(time, dt.time())
         zoned = time.utcoffset() is not None
-        count = (time - (_UTC_EPOCH if zoned else _EPOCH)) // _MICROSECOND * 1000
+        # The base class's subtraction, as pandas' own takes microseconds.
+        since = dt.datetime.__sub__(time, _UTC_EPOCH if zoned else _EPOCH)
         kind = "datetime with a time zone" if zoned else "datetime without a time zone"
-        return kind, count + getattr(time, "nanosecond", 0)
+        return kind, since // _MICROSECOND * 1000 + getattr(time, "nanosecond", 0)
     if isinstance(time, dt.timedelta):
         return "duration", time // _MICROSECOND * 1000
     if is_number(time) and math.isfinite(time):

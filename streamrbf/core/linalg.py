@@ -9,6 +9,8 @@ import numpy as np
 from streamrbf.core.compiler import allocating, inlined, kernel
 from streamrbf.core.vector import LANES, Array, block, blocks, splat, total
 
+CHUNK = 64  # Rows that go into a Gram matrix at a time, to stay in the fastest cache.
+
 
 @allocating
 def zeros(rows: int, columns: int) -> Array:
@@ -51,20 +53,29 @@ def fill(target: Array, value: float) -> None:
 
 
 @inlined
+def add_rows(
+    coefficients: Array, matrix: Array, top: int, bottom: int, left: int, right: int, out: Array
+) -> None:
+    """out += coefficients[top:bottom] @ matrix[top:bottom], over columns from left to right."""
+    whole = bottom - (bottom - top) % 4
+    for i in range(top, whole, 4):  # Along the rows, which is how the cache reads ahead.
+        a, b, c, d = coefficients[i], coefficients[i + 1], coefficients[i + 2], coefficients[i + 3]
+        for start in range(left, right, LANES):
+            k = block(start)
+            out[k] += (a * matrix[i, k] + b * matrix[i + 1, k]) + (
+                c * matrix[i + 2, k] + d * matrix[i + 3, k]
+            )
+    for i in range(whole, bottom):
+        for start in range(left, right, LANES):
+            out[block(start)] += coefficients[i] * matrix[i, block(start)]
+
+
+@inlined
 def combine(coefficients: Array, matrix: Array, rows: int, columns: int, out: Array) -> None:
     """out = coefficients @ matrix."""
-    whole = rows - rows % 4
     for k in blocks(columns):
-        # Four sums, because each has to wait for its previous addition.
-        a = b = c = d = splat(0.0)
-        for i in range(0, whole, 4):
-            a += coefficients[i] * matrix[i, k]
-            b += coefficients[i + 1] * matrix[i + 1, k]
-            c += coefficients[i + 2] * matrix[i + 2, k]
-            d += coefficients[i + 3] * matrix[i + 3, k]
-        for i in range(whole, rows):
-            a += coefficients[i] * matrix[i, k]
-        out[k] = (a + b) + (c + d)
+        out[k] = splat(0.0)
+    add_rows(coefficients, matrix, 0, rows, 0, columns, out)
 
 
 @kernel
@@ -104,13 +115,11 @@ def cholesky(gram: Array, ridge: Array, n: int, columns: int) -> Array:
         pivot = max(gram[i, i] - dot(above, above, i), 1e-14 * gram[i, i]) + ridge[i]
         inverse = 1.0 / math.sqrt(pivot)
         first = i - i % LANES
+        row = upper[i]
+        add_rows(above, upper, 0, i, first, columns, row)
         for start in range(first, columns, LANES):
             k = block(start)
-            a, b = gram[i, k], splat(0.0)
-            for j in range(0, i, 2):  # `above` is zero from i on.
-                a = a - above[j] * upper[j, k]
-                b -= above[j + 1] * upper[j + 1, k]
-            upper[i, k] = (a + b) * inverse
+            row[k] = (gram[i, k] - row[k]) * inverse
         for j in range(first, i):
             upper[i, j] = 0.0
         upper[i, i] = pivot * inverse
@@ -130,24 +139,25 @@ def invert_upper(upper: Array, n: int) -> Array:
     """Return S = U⁻¹, so that (Uᵀ U)⁻¹ = S Sᵀ."""
     inverse = zeros(n, n)
     for i in range(n - 1, -1, -1):
-        inverse[i, i] = 1.0
-        for start in range(i - i % LANES, n, LANES):
-            k = block(start)
-            row = inverse[i, k]
-            for j in range(i + 1, min(n, start + LANES)):
-                row -= upper[i, j] * inverse[j, k]
-            inverse[i, k] = row / upper[i, i]
+        row, first = inverse[i], i - i % LANES
+        row[i] = -1.0
+        for top in range(first, n, LANES):  # Rows from `top` on are zero to the left of it.
+            add_rows(upper[i], inverse, max(top, i + 1), min(top + LANES, n), top, n, row)
+        for start in range(first, n, LANES):
+            row[block(start)] *= -1.0 / upper[i, i]
     return inverse
 
 
 @allocating
 def outer_square(root: Array, n: int) -> Array:
-    """Return S Sᵀ."""
-    transposed, square = zeros(n, n), zeros(n, n)
-    for i in range(n):
-        for j in range(n):
-            transposed[j, i] = root[i, j]
-    add_gram(transposed, n, n, square)
+    """Return S Sᵀ, for an upper triangular S."""
+    transposed, square = zeros(CHUNK, n), zeros(n, n)
+    for first in range(0, n, CHUNK):
+        last = min(first + CHUNK, n)
+        for i in range(last):
+            for j in range(first, last):
+                transposed[j - first, i] = root[i, j]
+        add_gram(transposed, last - first, last, square)
     for i in range(n):
         for j in range(i):
             square[i, j] = square[j, i]

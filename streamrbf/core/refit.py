@@ -20,7 +20,7 @@ from streamrbf.core.pruning import prune
 from streamrbf.core.scaling import FARTHEST, clip
 from streamrbf.core.solve import LOWEST_RIDGE, Fit, choose_ridges, normal_equations, solve
 from streamrbf.core.state import CENTERS_FIXED, WIDTHS_PER_INPUT, Net, Samples
-from streamrbf.core.tuning import tune_widths
+from streamrbf.core.tuning import MANY_ROWS, tune_widths
 from streamrbf.core.vector import Array
 from streamrbf.core.widths import widths_from_centers
 
@@ -147,6 +147,7 @@ def refit_rls(net: Net, samples: Samples, trusted: bool) -> float:
     for row in range(len(samples.weight)):
         mass += samples.weight[row]
     moved, start = trusted and rules.centers != CENTERS_FIXED, zero_row(len(draft.block))
+    tried = moved
     copy(draft.block, start)
     while True:
         widths_from_centers(net, draft)
@@ -166,7 +167,9 @@ def refit_rls(net: Net, samples: Samples, trusted: bool) -> float:
         for i in range(d):
             for unit in range(live.n_units):
                 draft.centers[i, unit] = live.centers[i, unit]
-    if draft.n_units and rules.widths <= WIDTHS_PER_INPUT:
+    # With many rows, doing both a second pass and the tuning would stall a control loop.
+    spent = moved != tried and len(samples.weight) >= MANY_ROWS
+    if draft.n_units and rules.widths <= WIDTHS_PER_INPUT and not spent and mass > d:
         gram, fit = tune_widths(net, samples, gram, ridge, fit, noise)
     adopt(net, gram, fit, mass)
     for output in range(net.n_outputs):

@@ -7,7 +7,7 @@ import math
 from streamrbf.core.compiler import inlined, kernel
 from streamrbf.core.linalg import combine, dot
 from streamrbf.core.state import Net
-from streamrbf.core.vector import blocks, splat, total
+from streamrbf.core.vector import Array, blocks, splat, total
 
 
 @kernel
@@ -15,6 +15,18 @@ def leverage(net: Net, n: int) -> float:
     """Return φᵀ P φ, the prediction's variance over the noise's. Leaves f = Sᵀ φ in `gain`."""
     combine(net.now.terms, net.root, n, n, net.now.gain)
     return dot(net.now.gain, net.now.gain, n)
+
+
+@inlined
+def _downdate(root: Array, i: int, direction: Array, gamma: float, f: Array, n: int) -> None:
+    p, q = gamma * direction[i], gamma * direction[i + 1]
+    r, s = gamma * direction[i + 2], gamma * direction[i + 3]
+    for k in blocks(n):
+        shared = f[k]
+        root[i, k] -= p * shared
+        root[i + 1, k] -= q * shared
+        root[i + 2, k] -= r * shared
+        root[i + 3, k] -= s * shared
 
 
 @inlined
@@ -36,17 +48,14 @@ def update_rls(net: Net, n: int, weight: float) -> None:
             s += root[i + 3, k] * f[k]
         direction[i], direction[i + 1] = total(p), total(q)
         direction[i + 2], direction[i + 3] = total(r), total(s)
+        if i:  # The four rows before, whose sums are ready and which are still in the cache.
+            _downdate(root, i - 4, direction, gamma, f, n)
+    if whole:
+        _downdate(root, whole - 4, direction, gamma, f, n)
     for i in range(whole, n):
         direction[i] = dot(root[i], f, n)
-    for k in blocks(n):
-        step = gamma * f[k]
-        for i in range(0, whole, 4):
-            root[i, k] -= direction[i] * step
-            root[i + 1, k] -= direction[i + 1] * step
-            root[i + 2, k] -= direction[i + 2] * step
-            root[i + 3, k] -= direction[i + 3] * step
-        for i in range(whole, n):
-            root[i, k] -= direction[i] * step
+        for k in blocks(n):
+            root[i, k] -= (gamma * direction[i]) * f[k]
     if forgetting < 1.0 and net.refit_in >= 0.0:  # Only a refit keeps this in bounds.
         for i in range(n):
             for k in blocks(n):

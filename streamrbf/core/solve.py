@@ -8,6 +8,7 @@ from typing import NamedTuple
 from streamrbf.core.basis import activate
 from streamrbf.core.compiler import allocating, kernel
 from streamrbf.core.linalg import (
+    CHUNK,
     add_gram,
     back_substitute,
     cholesky,
@@ -17,7 +18,6 @@ from streamrbf.core.linalg import (
     zeros,
 )
 from streamrbf.core.state import Layer, Net, Samples
-from streamrbf.core.survey import CHUNK
 from streamrbf.core.vector import Array, blocks
 
 LOWEST_RIDGE = 1e-12  # Of the samples' total weight. Lower, and rounding decides the fit.

@@ -54,6 +54,7 @@ WORTHWHILE = 0.2  # A refit that removes less of the squared error puts off the 
 PATIENCE = 2.0  # by up to this many further gaps once the memory is full.
 LMS_REFIT_GROWTH = 0.5
 LINE_FIRST = 20  # LMS: samples for each input before any unit, which would hold on to the slope.
+WIDE = 50  # Inputs.
 THOROUGH_SHARE = 0.125
 THOROUGH_START = 1500
 
@@ -195,14 +196,19 @@ def update(net: Net, ordinary: bool) -> None:
 def refit(net: Net, samples: Samples) -> None:
     """Take scales, and under RLS the layer and weights too, from raw samples. Set the next date."""
     rules, n = net.rules, len(samples.weight)
+    spacing = min(max(net.n_inputs / WIDE, 1.0), 10.0)  # A refit costs the cube of the inputs.
     trusted = not survey(net, samples) and net.monitor.count >= 4 * WARM_UP
     if rules.solver == RLS:
         gain = refit_rls(net, samples, trusted)
         net.fitted = n if n < rules.memory // 2 else max(net.fitted, n)
         # Come back sooner while refits pay.
-        share = REFIT_GROWTH * min(
-            max(WORTHWHILE / max(gain, 1e-3), 1.0),
-            1.0 + PATIENCE * min(n / (rules.memory + 1.0), 1.0),
+        share = (
+            spacing
+            * REFIT_GROWTH
+            * min(
+                max(WORTHWHILE / max(gain, 1e-3), 1.0),
+                1.0 + PATIENCE * min(n / (rules.memory + 1.0), 1.0),
+            )
         )
         if rules.forgetting < 1.0:
             # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
@@ -210,7 +216,9 @@ def refit(net: Net, samples: Samples) -> None:
         net.refit_in = min(share * net.fitted, LONGEST_GAP)
     else:
         refresh_lms(net, samples, trusted)
-        net.refit_in = min(LMS_REFIT_GROWTH * (n if n < rules.memory else net.seen), LONGEST_GAP)
+        net.refit_in = min(
+            spacing * LMS_REFIT_GROWTH * (n if n < rules.memory else net.seen), LONGEST_GAP
+        )
 
 
 @allocating

@@ -6,6 +6,7 @@ import math
 
 from streamrbf.core.compiler import allocating, kernel
 from streamrbf.core.linalg import (
+    CHUNK,
     add_gram,
     cholesky,
     copy,
@@ -35,7 +36,6 @@ REACH = 2.5  # In ranges.
 FEWEST_TO_DOUBT = 12
 MOST_TRIMMED = 8
 UPSET = 4.0  # A scale that changes by this factor leaves nothing worth keeping.
-CHUNK = 64  # Rows that are expanded at a time, to stay in the fastest cache.
 
 
 @allocating

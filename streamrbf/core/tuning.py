@@ -7,6 +7,7 @@ import math
 from streamrbf.core.basis import activate, unit_pulls
 from streamrbf.core.compiler import allocating, kernel
 from streamrbf.core.linalg import (
+    CHUNK,
     add_gram,
     back_substitute,
     cholesky,
@@ -18,13 +19,12 @@ from streamrbf.core.linalg import (
 )
 from streamrbf.core.solve import Fit, normal_equations, solve, weigh_rows
 from streamrbf.core.state import Layer, Net, Samples
-from streamrbf.core.survey import CHUNK
 from streamrbf.core.vector import Array, blocks
 from streamrbf.core.widths import BOUND, relevance_gradient
 
 PRIOR = 4.0  # The precision of a Gaussian prior on each logarithm, about its starting value.
 LARGEST_STEP = 1.0
-RETRY_ROWS = 1500  # With more, a second try would make the step too slow for a control loop.
+MANY_ROWS = 1100  # From here on, a step rests on every other row and gets no second try.
 LEAST_DAMPING, MOST_DAMPING = 1e-4, 10.0
 
 
@@ -55,10 +55,12 @@ def _linearize(net: Net, layer: Layer, samples: Samples, fit: Fit, noise: Array)
             weights[k] += mix[output] * fit.weights[output, k]
     columns, pull, distance = n + m + d + 1, net.now.pull, net.now.distance
     gram, chunk = zeros(columns, columns), zeros(CHUNK, columns + 16)
-    for start in range(0, rows_in_all, CHUNK):
-        rows = min(CHUNK, rows_in_all - start)
+    stride, weight = 2 if rows_in_all >= MANY_ROWS else 1, zero_row(CHUNK)
+    for start in range(net.seen % stride, rows_in_all, stride * CHUNK):
+        rows = min(CHUNK, (rows_in_all - start + stride - 1) // stride)
         for r in range(rows):
-            row, z = chunk[r], samples.inputs[start + r]
+            sample = start + stride * r
+            row, z, weight[r] = chunk[r], samples.inputs[sample], stride * samples.weight[sample]
             activate(net, layer, z, row)
             unit_pulls(net, layer, row, weights, pull)
             by_sharpness = row[n:]
@@ -66,8 +68,8 @@ def _linearize(net: Net, layer: Layer, samples: Samples, fit: Fit, noise: Array)
                 by_sharpness[k] = pull[k] * distance[k]
             for i in range(d):
                 row[n + m + i] = relevance_gradient(net, layer, z, pull, m, i)
-            row[columns - 1] = dot(mix, samples.targets[start + r], net.n_outputs)
-        weigh_rows(chunk, rows, columns, samples.weight[start:])
+            row[columns - 1] = dot(mix, samples.targets[sample], net.n_outputs)
+        weigh_rows(chunk, rows, columns, weight)
         add_gram(chunk, rows, columns, gram)
     return gram
 
@@ -112,7 +114,7 @@ def tune_widths(
         penalties[i] = ridge[i]
     for j in range(n_widths):
         system[n + j, unknowns] -= PRIOR * deviation[j]
-    for _ in range(2 if rows < RETRY_ROWS else 1):
+    for _ in range(2 if rows < MANY_ROWS else 1):
         for j in range(n_widths):
             penalties[n + j] = PRIOR + net.damping * misfit / net.n_outputs
         back_substitute(

@@ -20,9 +20,8 @@ from streamrbf.estimators.forecaster_readings import (
     same_kind,
     seconds,
 )
-from streamrbf.estimators.frames import number, read_table
+from streamrbf.estimators.frames import number, read_row, read_table
 from streamrbf.settings import check_whole
-from streamrbf.values import is_datetime
 
 MAX_STEPS = 1_000_000
 NOTHING = np.empty((0, 0))
@@ -69,14 +68,7 @@ class Stream:
 
     def load(self, x: Mapping[Any, Any], t: Any) -> float:
         """Put a reading's inputs in place, and return its time as a number."""
-        values, clocks = {}, []
-        for name, value in x.items():
-            if type(value) is float:
-                values[name] = value
-            elif is_datetime(value):
-                clocks.append(name)
-            else:
-                values[name] = number(value, f"Feature {name!r}")
+        values, clocks = read_row(x)
         if t is None and clocks:
             t = x[only_clock(clocks)]
         kind, time = (None, math.nan) if t is None else seconds(t)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -27,6 +27,19 @@ def number(value: Any, what: str) -> float:
         return float(value)
     except OverflowError:
         return math.nan
+
+
+def read_row(x: Mapping[Any, Any]) -> tuple[dict[Hashable, float], list[Hashable]]:
+    """Return a row's numbers by name, and the names of its datetimes."""
+    values, clocks = {}, []
+    for name, value in x.items():
+        if type(value) is float:
+            values[name] = value
+        elif is_datetime(value):
+            clocks.append(name)
+        else:
+            values[name] = number(value, f"Feature {name!r}")
+    return values, clocks
 
 
 def floats(values: Any, what: str) -> Array:
@@ -57,6 +70,10 @@ def read_table(X: Any, what: str = "Feature") -> tuple[list[Hashable], Array]:
         if table.ndim != 2:
             raise ValueError(f"Expected a frame or an array of rows, not shape {table.shape}.")
         return list(range(table.shape[1])), table
+    if all(dtype == nw.Float64 for dtype in frame.schema.dtypes()) and frame.columns:
+        table = frame.to_numpy()
+        if table.dtype == float:  # Nullable columns may come as objects.
+            return list(frame.columns), table
     columns = [series for series in frame.iter_columns() if not _holds_times(series)]
     table = np.empty((len(frame), len(columns)), order="F")
     for position, series in enumerate(columns):

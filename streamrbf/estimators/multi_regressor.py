@@ -9,7 +9,6 @@ import narwhals as nw
 import numpy as np
 from river import base
 
-from streamrbf.core import loops
 from streamrbf.core.state import LARGEST
 from streamrbf.core.vector import Array
 from streamrbf.estimators.frames import (
@@ -92,7 +91,7 @@ class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
             return predictions
         level = check_level(level)
         return {
-            name: interval(value, loops.interval_half_width(named.net, output, level))
+            name: interval(value, named.half_width(named.net, output, level))
             for output, (name, value) in enumerate(predictions.items())
         }
 

@@ -15,7 +15,7 @@ from streamrbf.core import loops
 from streamrbf.core.compiler import direct
 from streamrbf.core.state import ABSENT, LARGEST, Net
 from streamrbf.core.vector import Array
-from streamrbf.estimators.frames import number, read_table
+from streamrbf.estimators.frames import read_row, read_table
 from streamrbf.network import Network, check_size
 from streamrbf.settings import Settings
 from streamrbf.values import in_order, is_datetime
@@ -42,6 +42,7 @@ class NamedNetwork:
         # These are compiled on first use.
         self.predict: Callable[[Net], float] = self._first_predict
         self.learn: Callable[[Net, float, float], None] = self._first_learn
+        self.half_width: Callable[[Net, int, float], float] = self._first_half_width
 
     def attach(self, network: Network, names: list[Hashable]) -> None:
         self.network, self.net, self.names = network, network.net, names
@@ -61,6 +62,10 @@ class NamedNetwork:
         self.learn = direct(loops.learn_sample, net, 0.0, 1.0)
         self.learn(net, target, weight)
 
+    def _first_half_width(self, net: Net, output: int, level: float) -> float:
+        self.half_width = direct(loops.interval_half_width, net, 0, 0.9)
+        return self.half_width(net, output, level)
+
     def widen(self, new_names: Iterable[Hashable], n_outputs: int | None = None) -> None:
         names = [*self.names, *in_order(new_names)]
         n_outputs = n_outputs or self.network.n_outputs
@@ -76,22 +81,16 @@ class NamedNetwork:
                     return
             except (KeyError, struct.error):
                 pass
-        values, clocks = {}, []
-        for name, value in x.items():
-            if type(value) is float:
-                values[name] = value
-            elif is_datetime(value):
-                clocks.append(name)
-            else:
-                values[name] = number(value, f"Feature {name!r}")
-        if grow:
-            new = values.keys() - self.positions.keys()
+        values, clocks = read_row(x)
+        if grow and (new := values.keys() - self.positions.keys()):
             self.widen(name for name in new if abs(values[name]) <= LARGEST)
         self.clocks = [name for name in clocks if name not in self.positions]
-        self.inputs[:] = ABSENT
-        for name, value in values.items():
-            if name in self.positions:
-                self.inputs[self.positions[name]] = value
+        if 4 * len(values) > self.width:
+            self.pack(*map(values.get, self.names, itertools.repeat(ABSENT)))
+        else:  # A sparse row.
+            self.inputs[:] = ABSENT
+            for name in values.keys() & self.positions.keys():
+                self.inputs[self.positions[name]] = values[name]
 
     def table(self, X: Any) -> Array:
         return self.arrange(*read_table(X))

@@ -10,7 +10,6 @@ import numpy as np
 from river import base
 
 from streamrbf import inspection
-from streamrbf.core import loops
 from streamrbf.core.state import LARGEST
 from streamrbf.estimators.frames import (
     check_weight,
@@ -116,7 +115,7 @@ class RBFRegressor(SupervisedEstimator, base.Regressor):
         prediction = named.predict(named.net)
         if not with_interval:
             return prediction
-        return interval(prediction, loops.interval_half_width(named.net, 0, check_level(level)))
+        return interval(prediction, named.half_width(named.net, 0, check_level(level)))
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn the rows of a frame or array in order, just as `learn_one` would."""

@@ -19,7 +19,7 @@ from streamrbf.core.vector import Array, blocks
 FEWEST_ROWS = 16
 CLEARLY_BETTER = 0.9
 UNASKED = 1e9  # The network's own countdown, which it cuts short when an idle column wakes.
-REFIT_GROWTH = 0.4  # Review each time the readings have grown by about this share,
+REFIT_GROWTH = 0.6  # Review each time the readings have grown by about this share,
 LONGEST_GAP = 4000.0  # and about this often at least.
 RECALLED = 0.4  # Neighboring rows share most of their outcomes, so a share of them is enough.
 LONGEST_MEMORY = 4.0  # In histories.
