@@ -12,7 +12,7 @@ from streamrbf.core.rls import leverage
 from streamrbf.core.state import RLS, Net
 
 STRANGE = 12.0  # A squared Mahalanobis distance, per input.
-SHOCK_SIGMAS = 6.0
+SHOCK_SIGMAS = 8.0
 EXTREME = 4.5  # In standard deviations.
 CREDENCE_RATE = 0.3
 

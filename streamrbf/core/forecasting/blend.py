@@ -28,8 +28,8 @@ from streamrbf.core.vector import Vector, blocks, maximum, minimum, splat, sqrt,
 SMOOTHING = 0.25  # Of inputs known ahead, to stand for a lagging response.
 MEAN_RATE, SIZE_RATE, RECENT_RATE = 0.01, 0.005, 0.08
 FADING = 2e-4
-NETWORK_START = 0.5
-LASSO = 0.1  # In standard deviations of the evidence that chance would give.
+NETWORK_START = 0.8
+LASSO = 0.07  # In standard deviations of the evidence that chance would give.
 RIDGE, EARLY_RIDGE = 3e-4, 0.2
 SHARED_RIDGE = 0.03  # Restrains an expert that has so far had next to nothing to say.
 SILENT = 0.1

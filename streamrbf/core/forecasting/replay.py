@@ -19,9 +19,9 @@ from streamrbf.core.vector import Array, blocks
 FEWEST_ROWS = 16
 CLEARLY_BETTER = 0.9
 UNASKED = 1e9  # The network's own countdown, which it cuts short when an idle column wakes.
-REFIT_GROWTH = 0.6  # Review each time the readings have grown by about this share,
+REFIT_GROWTH = 0.4  # Review each time the readings have grown by about this share,
 LONGEST_GAP = 4000.0  # and about this often at least.
-RECALLED = 0.4  # Neighboring rows share most of their outcomes, so a share of them is enough.
+RECALLED = 0.3  # Neighboring rows share most of their outcomes, so a share of them is enough.
 LONGEST_MEMORY = 4.0  # In histories.
 
 
@@ -45,7 +45,7 @@ def median_weight(state: Forecaster, targets: Array, predictions: Array) -> floa
         if error == error:
             errors, known = errors + min(error, 1e6), known + 1
     # The mean over the knots varies less than each error does, so its power is above 1.
-    size = errors / max(known, 1) + 0.3
+    size = errors / max(known, 1) + 1.0
     return 1.0 / (size * math.sqrt(size)) if known else 0.0
 
 
