@@ -35,11 +35,6 @@ def warmed(model, sensors, ticks):
     return fleet
 
 
-def stop_prefetching(fleet):
-    for cohort in fleet._roster.cohorts.values():
-        cohort.learning_lines = cohort.forecast_lines = np.empty(0, np.int64)
-
-
 def tick_seconds(fleet, tick):
     keys = np.arange(len(fleet))
     values, start = readings(keys, tick), time.perf_counter()
@@ -65,8 +60,6 @@ def local(options, model):
     smallest = None
     for sensors in options.sensors:
         fleet = warmed(model, sensors, options.warm)
-        if options.no_prefetch:
-            stop_prefetching(fleet)
         tick_seconds(fleet, options.warm)
         times = np.empty((options.ticks, len(options.threads)))
         for tick, (row, column) in enumerate(np.ndindex(times.shape), options.warm + 1):
@@ -151,7 +144,6 @@ def main():
     alone.add_argument("--sensors", type=int, nargs="+", default=[10_000, 100_000])
     alone.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     alone.add_argument("--ticks", type=int, default=30, help="timed, for each count of threads")
-    alone.add_argument("--no-prefetch", action="store_true", help="to see what prefetching gains")
     cluster.add_argument("--sensors", type=int, default=2000)
     cluster.add_argument("--buckets", type=int, default=20)
     cluster.add_argument("--ticks", type=int, default=10, help="rows a sensor in a long trigger")

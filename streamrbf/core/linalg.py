@@ -165,6 +165,12 @@ def outer_square(root: Array, n: int) -> Array:
 
 
 @inlined
+def is_picked(count: int, share: float) -> bool:
+    """Pick a share of the counts. Multiples of the golden ratio fall in step with no cycle."""
+    return (count * 40503) & 0xFFFF < share * 0x10000
+
+
+@inlined
 def uniform(a: int, b: int) -> float:
     """Hash two counters to a number in [0, 1), so that chance needs no state."""
     mixed = (a * 40503 + b * 69069 + 12345) % 2147483647

@@ -23,7 +23,7 @@ from streamrbf.core.growth import (
     propose_unit,
 )
 from streamrbf.core.hedge import is_strange, judge_hedge, uncertainty
-from streamrbf.core.linalg import fill, uniform
+from streamrbf.core.linalg import fill, is_picked, uniform
 from streamrbf.core.lms import update_cautious, update_lms
 from streamrbf.core.memory import recollect, remember, spare_unusual
 from streamrbf.core.monitor import PLAUSIBLE_SIGMAS, WARM_UP, observe
@@ -95,8 +95,7 @@ def _is_thorough(net: Net) -> bool:
     """LMS learns its weights from every sample, but does the slower work on a share of them."""
     if net.rules.solver == RLS or net.fitted < THOROUGH_START:
         return True
-    # Multiples of the golden ratio fall in step with no cycle in the data.
-    return (net.seen * 40503) & 0xFFFF < THOROUGH_SHARE * 0x10000
+    return is_picked(net.seen, THOROUGH_SHARE)
 
 
 @kernel

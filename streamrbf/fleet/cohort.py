@@ -18,7 +18,6 @@ from streamrbf.core.record import aligned_zeros
 from streamrbf.core.vector import Array
 from streamrbf.estimators.forecaster_layout import check_restored
 from streamrbf.estimators.forecaster_stream import Stream
-from streamrbf.fleet.prefetch import hot_lines
 
 MOST_SPARE_BYTES = 2**28
 USABLE = 0.9  # Of the machine's memory.
@@ -52,7 +51,6 @@ class Cohort:
         self.slabs: list[Array] = []
         self.free: list[int] = []
         self.size = 0
-        self.learning_lines, self.forecast_lines = hot_lines(stream.state)
 
     def reserve(self, count: int) -> None:
         if (lacking := count - len(self.free)) > 0:

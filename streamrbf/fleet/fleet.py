@@ -150,7 +150,7 @@ class Fleet(Persistent):
         table = cohort.stream.table(readings)
 
         def work(part: slice) -> None:
-            members.learn_members(addresses[part], rows[part], table, cohort.learning_lines)
+            members.learn_members(addresses[part], rows[part], table)
 
         share(work, len(rows), self._threads(), addresses)
 
@@ -164,11 +164,10 @@ class Fleet(Persistent):
         check_whole("horizon", steps, 0, MAX_STEPS)
         addresses = self._addresses(keys)
         futures, out = self._futures(xs, len(addresses), steps), np.empty((len(addresses), steps))
-        lines = max(self._roster.cohorts.values(), key=lambda cohort: cohort.size).forecast_lines
 
         def work(part: slice) -> None:
             own = futures if len(futures) == 1 else futures[part]
-            members.forecast_members(addresses[part], own, lines, out[part])
+            members.forecast_members(addresses[part], own, out[part])
 
         share(work, len(out), self._threads(), None)
         return out

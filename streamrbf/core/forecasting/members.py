@@ -9,12 +9,10 @@ import ctypes
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from streamrbf.core.compiler import entry, inlined, threaded_entry
+from streamrbf.core.compiler import entry, threaded_entry
 from streamrbf.core.forecasting.outlook import forecast, half_widths
 from streamrbf.core.forecasting.state import Forecaster
 from streamrbf.core.forecasting.step import learn
@@ -30,10 +28,6 @@ def member_at(address: int) -> Forecaster:
     return Forecaster(np.asarray((ctypes.c_double * length).from_address(int(address))))
 
 
-def _prefetch(address: int) -> None:
-    """Start loading a cache line. Uncompiled, there is nothing to gain."""
-
-
 @intrinsic
 def _open(typing: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -42,36 +36,13 @@ def _open(typing: Any, address: Any) -> Any:
     return RecordType(Forecaster)(types.int64), emit
 
 
-@intrinsic
-def _request(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        read, into_level_two, data = map(cgutils.int32_t, (0, 2, 1))
-        operands = [builder.inttoptr(args[0], cgutils.voidptr_t), read, into_level_two, data]
-        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands
-        )
-
-    return types.void(types.int64), emit
-
-
 overload(member_at)(lambda address: lambda address: _open(address))
-overload(_prefetch)(lambda address: lambda address: _request(address))
-
-
-@inlined
-def _prefetch_next(addresses: Array, i: int, lines: Array) -> None:
-    """A fleet outgrows the cache, so the next member is loaded while this one is worked on."""
-    if i + 1 < len(addresses) and addresses[i + 1] != addresses[i]:
-        for line in range(len(lines)):
-            _prefetch(addresses[i + 1] + lines[line])
 
 
 @threaded_entry
-def learn_members(addresses: Array, rows: Array, readings: Array, lines: Array) -> None:
-    """Teach each member its row of time, value and inputs. `lines` are byte offsets to prefetch."""
+def learn_members(addresses: Array, rows: Array, readings: Array) -> None:
+    """Teach each member its row of time, value and inputs."""
     for i in range(len(addresses)):
-        _prefetch_next(addresses, i, lines)
         state, row = member_at(addresses[i]), rows[i]
         for column in range(2, readings.shape[1]):
             state.inputs[column - 2] = readings[row, column]
@@ -79,10 +50,9 @@ def learn_members(addresses: Array, rows: Array, readings: Array, lines: Array) 
 
 
 @threaded_entry
-def forecast_members(addresses: Array, futures: Array, lines: Array, out: Array) -> None:
+def forecast_members(addresses: Array, futures: Array, out: Array) -> None:
     """Fill a row of `out` for each member. `futures` has one table for all, or one each."""
     for i in range(len(addresses)):
-        _prefetch_next(addresses, i, lines)
         forecast(member_at(addresses[i]), futures[min(i, len(futures) - 1)], out[i])
 
 

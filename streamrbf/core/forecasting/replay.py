@@ -11,12 +11,13 @@ from streamrbf.core.forecasting.screening import drop_early_spikes, forget_issue
 from streamrbf.core.forecasting.state import Forecaster
 from streamrbf.core.forecasting.window import baseline, features, push, rewind
 from streamrbf.core.forward import predict
-from streamrbf.core.linalg import copy, fill, uniform, zero_row, zeros
+from streamrbf.core.linalg import copy, fill, is_picked, uniform, zero_row, zeros
 from streamrbf.core.state import PLAUSIBLE, Samples
 from streamrbf.core.step import refit
 from streamrbf.core.vector import Array, blocks
 
 FEWEST_ROWS = 16
+FEW_TICKS = 200  # Up to here, every row counts.
 CLEARLY_BETTER = 0.9
 UNASKED = 1e9  # The network's own countdown, which it cuts short when an idle column wakes.
 REFIT_GROWTH = 0.4  # Review each time the readings have grown by about this share,
@@ -71,7 +72,6 @@ def _recall(state: Forecaster) -> Samples:
     """Replay the history through the window, and take rows from a spread of its ticks."""
     plan, window, net, now = state.plan, state.window, state.net, state.window.tick
     span = min(now, plan.history)
-    share = RECALLED
     first_cycle = state.periods[0] if plan.n_profiles else 0.0
     live, n = zero_row(len(window.block)), 0
     inputs, targets = zeros(span, net.n_inputs), zeros(span, plan.n_knots)
@@ -80,8 +80,7 @@ def _recall(state: Forecaster) -> Samples:
     while window.tick < now - plan.horizon:
         push(state)
         reading = state.history[0, window.tick % plan.history]
-        # Multiples of the golden ratio fall in step with no cycle in the data.
-        chosen = span < 200 or (window.tick * 40503) & 0xFFFF < share * 0x10000
+        chosen = span < FEW_TICKS or is_picked(window.tick, RECALLED)
         warm = window.age > min(plan.depth + first_cycle, span // 3)
         if chosen and warm and reading == reading:
             features(state, inputs[n])

@@ -8,12 +8,19 @@ from streamrbf.core.compiler import allocating, inlined, kernel
 from streamrbf.core.forecasting.blend import issue, judge, note_ahead, skip_issue, surprise
 from streamrbf.core.forecasting.clock import advance
 from streamrbf.core.forecasting.experts import consult
-from streamrbf.core.forecasting.replay import UNASKED, median_weight, outcomes, review
+from streamrbf.core.forecasting.replay import (
+    FEW_TICKS,
+    RECALLED,
+    UNASKED,
+    median_weight,
+    outcomes,
+    review,
+)
 from streamrbf.core.forecasting.screening import forget_issued, screened
 from streamrbf.core.forecasting.state import HUGE, ORIGIN, Forecaster
 from streamrbf.core.forecasting.window import baseline, features, push
 from streamrbf.core.forward import predict
-from streamrbf.core.linalg import copy, fill
+from streamrbf.core.linalg import copy, fill, is_picked
 from streamrbf.core.step import teaches, update
 from streamrbf.core.vector import float_bits
 
@@ -41,7 +48,8 @@ def _teach_network(state: Forecaster) -> None:
     """Learn from the tick one horizon ago, whose last outcome has just come."""
     net, tick, horizon = state.net, state.window.tick, state.plan.horizon
     baselines = state.past_baselines[tick % horizon]
-    if net.fitted and baselines[0] == baselines[0]:
+    picked = state.lessons < FEW_TICKS or is_picked(tick, RECALLED)
+    if picked and net.fitted and baselines[0] == baselines[0]:
         copy(state.past_inputs[tick % horizon], net.inputs)
         outcomes(state, tick - horizon, baselines, net.targets)
         ordinary = predict(net)
