@@ -15,6 +15,7 @@ from streamrbf.core.step import LONGEST_GAP, REFIT_GROWTH
 from streamrbf.network import Network
 
 OBSERVED = 500  # The latest rows, whose errors start the intervals.
+FITTED_MASS = 10 * HEAVIEST_CENTER  # LMS cannot keep up if k-means moves fitted centers briskly.
 EXACT = 1e-12  # With a lower level, rounding would decide which rows look wild.
 
 
@@ -36,10 +37,11 @@ def hand_over(
         completed(network, samples),
         net.draft.n_units,
     )
-    net.draft.born[:], net.draft.mass[:] = net.seen, HEAVIEST_CENTER
+    net.draft.born[:] = net.seen
     net.draft.n_units = n_units if rls else 0
     solve_by_evidence(net, full, full.weight.sum(), ADOPT)
     net.model.weights[:], net.draft.n_units, net.model.layer.n_units = weights, n_units, n_units
+    net.model.layer.mass[:] = FITTED_MASS
     net.fitted, net.grown_at, net.earned = n, net.seen, network.settings.max_units
     net.pinned = "fixed" in (network.settings.centers, network.settings.widths)
     # A refit before enough errors have been seen would make LMS drop its units.

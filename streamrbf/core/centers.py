@@ -29,7 +29,8 @@ def nearest(distance: Array, n_units: int) -> tuple[int, float]:
 def move_by_kmeans(net: Net, layer: Layer, unit: int, surprise: float) -> None:
     """c += (z - c) m / Σ m. The mass m is the surprise, so centers gather where error is."""
     mass, z, centers = min(surprise, HEAVIEST_SAMPLE), net.now.z, layer.centers
-    layer.mass[unit] = min(layer.mass[unit] + mass, HEAVIEST_CENTER)
+    if layer.mass[unit] < HEAVIEST_CENTER:
+        layer.mass[unit] += mass
     step = mass / (layer.mass[unit] + 1e-300)
     for i in range(net.n_inputs):
         centers[i, unit] += step * (z[i] - centers[i, unit])

@@ -128,4 +128,13 @@ def direct(function: F, *example: Any) -> F:
     """Return an entry's machine code for arguments like the example, skipping type dispatch."""
     if numba.config.DISABLE_JIT:
         return function
-    return function.compile(tuple(map(numba.typeof, example)))  # type: ignore[attr-defined]
+    return _opaque(function.compile(tuple(map(numba.typeof, example))))  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _opaque(code: Callable[..., Any]) -> Any:
+    """River measures a model by following its references, but stops at a class.
+
+    From bare machine code it would walk on into the whole compiler.
+    """
+    return type("MachineCode", (), {"__call__": staticmethod(code), "__slots__": ()})()

@@ -118,7 +118,7 @@ class Record(int):
     def __new__(cls, block: Array) -> Self:
         record = super().__new__(cls, block.ctypes.data)
         record.block = block[: block.view(np.int64)[0]]
-        record.header = record.block.view(np.int64)
+        record.header = block[: cls.header_length].view(np.int64)
         return record
 
     def __reduce__(self) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from streamrbf.core.basis import activate
+from streamrbf.core.centers import HEAVIEST_CENTER
 from streamrbf.core.compiler import allocating, kernel
 from streamrbf.core.growth import NEW_MASS
 from streamrbf.core.linalg import (
@@ -121,7 +122,7 @@ def adopt(net: Net, gram: Array, fit: Fit, mass: float) -> None:
             model.weights[output, i] = fit.weights[output, i]
     _set_cautious(net, gram, n, mass)
     for unit in range(draft.n_units):
-        draft.mass[unit] = max(NEW_MASS, net.inertia * net.seen)
+        draft.mass[unit] = min(max(NEW_MASS, net.inertia * net.seen), HEAVIEST_CENTER)
     copy(draft.block, model.layer.block)
 
 

@@ -44,6 +44,9 @@ class NamedOutputs(NamedNetwork):
             # Tuning may have shut out an input that the new outputs need, and would never find it.
             relevance = self.net.draft.relevance
             relevance[relevance > 0] = relevance[relevance > 0].clip(REOPENED / max(self.width, 1))
+        self._set_outputs(outputs)
+
+    def _set_outputs(self, outputs: list[Hashable]) -> None:
         self.outputs = outputs
         self.output_positions = {name: position for position, name in enumerate(outputs)}
 
@@ -85,7 +88,7 @@ class NamedOutputs(NamedNetwork):
         named, outputs = super().restored(settings, state), list(state["outputs"])
         if len(set(outputs)) != len(outputs) or max(len(outputs), 1) != named.network.n_outputs:
             raise ValueError("The saved output names do not match the saved network.")
-        NamedOutputs.name_outputs(named, outputs)
+        named._set_outputs(outputs)
         named.young = dict(state["young"])
         for output, count in named.young.items():
             check_whole("A saved young output", output, 0, len(outputs) - 1)

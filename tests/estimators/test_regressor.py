@@ -258,5 +258,7 @@ def test_memory_is_fixed():
     for rows in (10, 20_000):
         table = rng.normal(size=(rows, 8))
         model.learn_many(table, np.sin(table).sum(1))
-        sizes.append(model._named.net.block.nbytes)
-    assert sizes[0] == sizes[1] < 400_000
+        model.learn_one(dict(enumerate(table[0].tolist())), 0.0)
+        sizes.append(model._raw_memory_usage)
+    assert sizes[0] == pytest.approx(sizes[1], rel=0.01)
+    assert sizes[1] < 400_000

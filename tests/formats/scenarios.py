@@ -1,5 +1,7 @@
 """A small model of each class, and a stream to play to it.
 
+Each step answers before it learns, so a saved model's first answer outlives changes to learning.
+
 `python -m tests.formats.scenarios` writes the present format's folder. Run it once for a new
 format, and never again for one that has been released.
 """
@@ -55,8 +57,9 @@ def regress_two(model, t):
 
 
 def transform(model, t):
+    features = model.transform_one(sample(t)[0])
     model.learn_one(sample(t)[0])
-    return list(model.transform_one(sample(t)[0]).values())
+    return list(features.values())
 
 
 def detect(model, t):
@@ -67,14 +70,16 @@ def detect(model, t):
 
 def forecast(model, t):
     x, y, time = sample(t)
+    path = [*model.forecast(), model.forecast_interval()[0].width if t > 20 else 0.0]
     model.learn_one(y, {"b": x["b"]}, time)
-    return [*model.forecast(), model.forecast_interval()[0].width if t > 20 else 0.0]
+    return path
 
 
 def forecast_fleet(model, t):
     x, y, _ = sample(t)
+    paths = model.forecast().ravel().tolist()
     model.learn(["one", "two"], [y, x["a"]])
-    return model.forecast().ravel().tolist()
+    return paths
 
 
 def sense(model, t):
@@ -86,8 +91,9 @@ def sense(model, t):
 
 def identify(model, t):
     x, y, _ = sample(t)
+    path = [model.predict_one(x), *np.ravel(model.simulate([x, x]))] if t >= SAVED_AT else []
     model.learn_one(y, x)
-    return np.ravel(model.simulate([x, x])).tolist() if t >= SAVED_AT else []
+    return path
 
 
 def forecaster():
