@@ -15,8 +15,8 @@ _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozens
 
 
 def _time(value: dt.datetime) -> list[Any]:
-    zone = value.tzinfo.key if isinstance(value.tzinfo, zoneinfo.ZoneInfo) else None
-    return [value.isoformat(), zone]
+    """A zone's name is its `key` in zoneinfo, and its `zone` in pytz."""
+    return [value.isoformat(), getattr(value.tzinfo, "key", getattr(value.tzinfo, "zone", None))]
 
 
 def _zoned(value: Any, zone: str | None) -> Any:

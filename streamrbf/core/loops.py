@@ -18,10 +18,10 @@ def predict_sample(net: Net) -> float:
 
 
 @entry
-def learn_sample(net: Net, target: float, weight: float) -> None:
-    """Any targets after the first are in `net.targets`."""
+def learn_sample(net: Net, target: float, weight: float) -> bool:
+    """Any targets after the first are in `net.targets`. Returns whether it refitted."""
     net.targets[0], net.weight = target, weight
-    learn(net, predict(net))
+    return learn(net, predict(net))
 
 
 @entry

@@ -241,9 +241,13 @@ def teaches(net: Net) -> bool:
 
 
 @allocating
-def learn(net: Net, ordinary: bool) -> None:
-    """Learn from the sample that `predict` has just passed forward, and returned `ordinary` for."""
-    if teaches(net):
-        update(net, ordinary)
-        if net.refit_in <= 0.0 and net.rules.memory and (net.change.over or not net.change.onset):
-            _refit_from_memory(net)
+def learn(net: Net, ordinary: bool) -> bool:
+    """Learn from the sample that `predict` has just passed forward. Return whether it refitted."""
+    if not teaches(net):
+        return False
+    update(net, ordinary)
+    undecided = net.change.onset and not net.change.over
+    if net.refit_in > 0.0 or not net.rules.memory or undecided:
+        return False
+    _refit_from_memory(net)
+    return True

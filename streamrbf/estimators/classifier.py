@@ -78,8 +78,10 @@ class RBFClassifier(SupervisedEstimator, base.Classifier):
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn a sample of weight `w`. A missing label teaches nothing."""
-        named, w = self._named, number(w, "w")
-        check_weight(w)
+        named = self._named
+        if w != 1.0:
+            w = number(w, "w")
+            check_weight(w)
         teaches = w > 0
         if y not in named.output_positions:
             teaches = teaches and bool(_new_labels(named, [y], len(x)))

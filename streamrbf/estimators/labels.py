@@ -24,6 +24,7 @@ class NamedClasses(NamedOutputs):
         super().__init__(network, names)
         self.head = Head.allocate(self._head_sizes)
         self.head.power = 1.0
+        self._view_probabilities()
 
     @property
     def _head_sizes(self) -> dict[str, int]:
@@ -39,18 +40,22 @@ class NamedClasses(NamedOutputs):
 
     @functools.cached_property
     def _prepare(self) -> Callable[..., float]:
-        return direct(classes.prepare, self.net, self.head, 0)
+        return direct(classes.prepare, self.net, self.head, 0, 1.0)
 
     def name_outputs(self, labels: list[Hashable]) -> None:
         calibration, known = self.head.export(self._head_sizes), len(self.outputs)
         super().name_outputs(labels)
         self.head = Head.allocate(self._head_sizes)
         self.head.restore(self._head_sizes, calibration)
+        self._view_probabilities()
         if known:  # No sample so far was of a new class.
             net, new = self.net, slice(known, len(self.outputs))
             net.memory.targets[new, : net.memory.filled] = 0.0
             net.model.targets.low[new] = net.model.targets.high[new] = 0.0
             net.change.onset, net.change.alarm = 0, 0.0
+
+    def _view_probabilities(self) -> None:
+        self._probability = self.head.probability[: len(self.outputs)]
 
     def load_each(self, X: Any) -> Iterator[None]:
         for row in self.table(X):
@@ -62,7 +67,7 @@ class NamedClasses(NamedOutputs):
 
     def probabilities(self) -> list[float]:
         self._classify(self.net, self.head)
-        return self.head.probability[: len(self.outputs)].tolist()
+        return self._probability.tolist()
 
     def calibrate_on_memory(self) -> None:
         """After a fit. The rows are shuffled, as history may be sorted by class."""
@@ -73,18 +78,14 @@ class NamedClasses(NamedOutputs):
             self._calibrate(self.net, self.head, label, float(memory.weight[row]))
 
     def teach(self, label: Hashable, weight: float) -> None:
-        if label not in self.output_positions:
+        new = label not in self.output_positions
+        if new:
             self.name_outputs([label])
-            self._classify(self.net, self.head)
-        else:
-            self._calibrate(self.net, self.head, self.output_positions[label], weight)
         net, position = self.net, self.output_positions[label]
         if position in self.young:
             self.count_example(position)
-        due = net.refit_in
-        self.learn(net, self._prepare(net, self.head, position), weight)
-        if net.refit_in not in (due, due - 1.0):  # It has refitted, which spares rows anew.
-            self.reserve_rows()
+        if self.learn(net, self._prepare(net, self.head, position, 0.0 if new else weight), weight):
+            self.reserve_rows()  # A refit spares rows anew.
 
     def reserve_rows(self) -> None:
         """Spare each class's latest rows, which a long run of other classes would flush out."""
@@ -101,4 +102,5 @@ class NamedClasses(NamedOutputs):
     def restored(cls, settings: Settings, state: Mapping[str, Any]) -> Self:
         named = super().restored(settings, state)
         named.head.restore(named._head_sizes, state["head"])
+        named._view_probabilities()
         return named

@@ -41,7 +41,7 @@ class NamedNetwork:
         self.attach(network, names)
         # These are compiled on first use.
         self.predict: Callable[[Net], float] = self._first_predict
-        self.learn: Callable[[Net, float, float], None] = self._first_learn
+        self.learn: Callable[[Net, float, float], bool] = self._first_learn
         self.half_width: Callable[[Net, int, float], float] = self._first_half_width
 
     def attach(self, network: Network, names: list[Hashable]) -> None:
@@ -58,9 +58,9 @@ class NamedNetwork:
         self.predict = direct(loops.predict_sample, net)
         return self.predict(net)
 
-    def _first_learn(self, net: Net, target: float, weight: float) -> None:
+    def _first_learn(self, net: Net, target: float, weight: float) -> bool:
         self.learn = direct(loops.learn_sample, net, 0.0, 1.0)
-        self.learn(net, target, weight)
+        return self.learn(net, target, weight)
 
     def _first_half_width(self, net: Net, output: int, level: float) -> float:
         self.half_width = direct(loops.interval_half_width, net, 0, 0.9)
@@ -76,7 +76,7 @@ class NamedNetwork:
         """Put any row into the network's inputs. `grow` takes on new features that have a value."""
         if len(x) == self.width + len(self.clocks):
             try:
-                if all(is_datetime(x[name]) for name in self.clocks):
+                if not self.clocks or all(is_datetime(x[name]) for name in self.clocks):
                     self.pack(*self.pick(x))
                     return
             except (KeyError, struct.error):

@@ -98,9 +98,10 @@ class RBFRegressor(SupervisedEstimator, base.Regressor):
             except (KeyError, struct.error):
                 pass
             else:
-                return named.learn(named.net, y, w)
+                named.learn(named.net, y, w)
+                return
         named.load(x, grow=abs(y) <= LARGEST and w > 0)
-        return named.learn(named.net, y, w)
+        named.learn(named.net, y, w)
 
     def predict_one(self, x: Row, with_interval: bool = False, level: float = 0.9) -> Any:
         """Return the prediction, or a `river.conf.Interval` that holds the target at `level`."""

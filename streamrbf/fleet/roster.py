@@ -36,7 +36,7 @@ def read_keys(keys: Any) -> Keys:
         raise ValueError(f"Expected a flat sequence of keys, not shape {shape}.")
     if hasattr(keys, "__array__") and (array := np.asarray(keys)).dtype.kind in "iuUS":
         return array
-    return keys.to_list() if hasattr(keys, "to_list") else list(keys)
+    return keys.tolist() if hasattr(keys, "tolist") else list(keys)
 
 
 def listed(keys: Keys) -> list[Hashable]:

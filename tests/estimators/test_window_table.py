@@ -1,3 +1,5 @@
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,7 +13,7 @@ from streamrbf.estimators.window import SlidingWindow
 def X():
     draw = np.random.default_rng(0)
     columns = {
-        "at": pd.date_range("2024-10-27", periods=60, freq="10min", tz="Europe/Berlin"),
+        "at": pd.date_range("2024-10-27", periods=60, freq="10min", tz=ZoneInfo("Europe/Berlin")),
         "tank": draw.choice(["a", "b", "c"], 60),
         "run": np.arange(60) // 30,
         "flow": np.where(draw.random(60) < 0.1, np.nan, draw.random(60)),

@@ -72,6 +72,7 @@ def classify(net: Net, head: Head) -> int:
 @kernel
 def _calibrate(net: Net, head: Head, label: int, weight: float) -> None:
     """θ += H⁻¹ (f[label] - E f), where f is the evidence and H sums its covariance under p."""
+    weight = min(weight / net.mean_weight, PLAUSIBLE_SIGMAS**2)
     mean_u = mean_v = uu = uv = vv = 0.0
     for k in range(net.n_outputs):
         (u, v), p = _evidence(net.prediction[k]), head.probability[k]
@@ -94,7 +95,7 @@ def _calibrate(net: Net, head: Head, label: int, weight: float) -> None:
 def calibrate(net: Net, head: Head, label: int, weight: float) -> None:
     """Learn from the probabilities that `net.inputs` get, before the network learns them."""
     _weigh_classes(net, head)
-    _calibrate(net, head, label, min(weight / net.mean_weight, PLAUSIBLE_SIGMAS**2))
+    _calibrate(net, head, label, weight)
 
 
 @inlined
@@ -106,8 +107,11 @@ def _believe_inputs(net: Net) -> None:
 
 
 @entry
-def prepare(net: Net, head: Head, label: int) -> float:
-    """After `classify` or `calibrate`: get ready to learn a label. Return the first target."""
+def prepare(net: Net, head: Head, label: int, weight: float) -> float:
+    """Calibrate on a label with this weight, and get ready to learn it. Return the first target."""
+    _weigh_classes(net, head)
+    if weight:
+        _calibrate(net, head, label, weight)
     scaling, n = net.model.targets, net.n_outputs
     # Among near-perfect predictions a mistake, whose squared error is 2, would look wild.
     least = LEAST_TRUST * 2.0 / (n * PLAUSIBLE_SIGMAS**2)
