@@ -1,10 +1,11 @@
 """Each class and interface beside its nearest River peer: python interfaces.py [PATTERN].
 
-Figures are microseconds a sample on a new model, the best of two runs. River's models take dicts,
+Figures are microseconds a sample on a new model, the best of two runs once compiled. River's models take dicts,
 so they stand beside the tables too. The command line is timed by command.py.
 """
 
 import functools
+import itertools
 import sys
 import time
 import warnings
@@ -22,7 +23,7 @@ PEER_ROWS = 1000
 
 
 def lengths(width):
-    return (300, 10_000 if width < 500 else 3000)
+    return (300, 10_000 if width < 500 else 2000)
 
 
 @functools.lru_cache(maxsize=1)
@@ -61,6 +62,8 @@ def per_sample(make, prepare, frame, y):
         work, start = prepare(make(), frame, y), time.perf_counter()
         work()
         best = min(best, time.perf_counter() - start)
+        if best > 1 and frame.shape[1] > 8:  # Narrow cases come first, and may compile.
+            break
     return best / len(y) * 1e6
 
 
@@ -158,21 +161,19 @@ def report(case, ours, theirs):
 
 
 def race_models(pattern):
-    for name, (make, routes, peer, peer_route) in MODELS.items():
-        for width in WIDTHS:
-            theirs = None
-            for rows in lengths(width):
-                for route, prepare in routes.items():
-                    case = f"{name}, {width} inputs, {rows} rows, {route}"
-                    if pattern in case:
-                        theirs = theirs or per_sample(
-                            peer, peer_route, *stream(PEER_ROWS // (1 + width // 100), width)
-                        )
-                        report(
-                            case,
-                            per_sample(make, prepare, *stream(rows, width, "gaps" in route)),
-                            theirs,
-                        )
+    for (name, entry), width in itertools.product(MODELS.items(), WIDTHS):
+        make, routes, peer, peer_route = entry
+        if name == "SoftSensor" and width == 500:
+            make = functools.partial(make, lags=2)  # Its search over 42 lags would pass 1 GB.
+        theirs = {}
+        for rows, (route, prepare) in itertools.product(lengths(width), routes.items()):
+            case, gaps = f"{name}, {width} inputs, {rows} rows, {route}", "gaps" in route
+            if pattern in case:
+                alike = gaps and "window" in name  # River's models take times only behind it.
+                if alike not in theirs:
+                    short = stream(PEER_ROWS // (1 + width // 100), width, alike)
+                    theirs[alike] = per_sample(peer, peer_route, *short)
+                report(case, per_sample(make, prepare, *stream(rows, width, gaps)), theirs[alike])
 
 
 def forecasts(horizon, method="forecast", timed=False):

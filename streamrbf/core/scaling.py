@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from streamrbf.core.compiler import inlined, kernel
-from streamrbf.core.linalg import combine, copy, dot, fill
+from streamrbf.core.linalg import copy, dot, fill
 from streamrbf.core.state import ABSENT, LARGEST, Net, Scaling
 from streamrbf.core.vector import Array, blocks, every, maximum, minimum, where
 
@@ -122,18 +122,19 @@ def _impute(net: Net) -> None:
     now, n = net.now, net.n_inputs
     z, unknown = now.z, now.unknown
     residual, direction, product = now.work[0], now.work[1], now.work[2]
-    fill(direction, 0.0)
+    fill(product, 0.0)
     copy(z, direction)
     fill(residual, 0.0)
     step, size = 1.0, math.inf
     for _ in range(1 + min(now.n_unknown, IMPUTATION_STEPS)):
-        combine(direction, net.precision, n, n, product)
+        for i in range(n):
+            product[i] = dot(net.precision[i], direction, n) if unknown[i] else 0.0
         if size < math.inf:
             step = size / max(dot(direction, product, n), 1e-300)
             for k in blocks(n):
                 z[k] = minimum(maximum(z[k] + step * direction[k], -FARTHEST), FARTHEST)
         for k in blocks(n):
-            residual[k] -= step * unknown[k] * product[k]
+            residual[k] -= step * product[k]
         previous, size = size, dot(residual, residual, n)
         if not 1e-20 < size < 1e100:
             break
