@@ -1,4 +1,4 @@
-"""The one-step score with each part switched off in turn: python ablation.py DATA.
+"""The scores with each part switched off in turn: python ablation.py DATA.
 
 Each task is run from five starting rows, because a single run is too noisy to rank small gains.
 """
@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from scoreboard.tracks import HERE, load_tasks, rmse
+from scoreboard.tracks import HERE, HORIZON, forecast, load_tasks, one_step, rmse
 
-from streamrbf import RBFRegressor
+from streamrbf import RBFForecaster, RBFRegressor
 
 STARTS = (0, 7, 19, 31, 53)
 FIRST_ORDER = ("persistence", "river LinearRegression", "river RBFSampler", "vw")
@@ -25,6 +25,9 @@ PARTS = {
     "robustness": {"robust": False},
     "linear path": {"trend": "constant"},
 }
+KAFBOX = {"lorenz": -56.82, "mackey_glass30": -45.61, "santafe_laser": 15.83}  # In dB.
+LEAN = {"horizon": 12, "period": False, "lags": 1, "max_units": 0, "history": 128, "knots": 3}
+FORECASTERS = {"default": {}, "no units": {"max_units": 0}, "lean": LEAN}
 
 
 def ratios(tasks, peers, prefix, **settings):
@@ -48,6 +51,16 @@ def main(data):
             found = list(ratios(tasks, peers, prefix, **solver | settings))
             cells += [statistics.geometric_mean(np.maximum(found, 0.1)), max(found)]
         print(f"| {part} | " + " | ".join(f"{cell:.3f}" for cell in cells) + " |", flush=True)
+    for task in tasks:
+        if task.name in KAFBOX:
+            decibels = 20 * np.log10(one_step(task, RBFRegressor(max_units=96)))
+            print(f"{task.name} with 96 units: {decibels:.1f} dB, KAFBOX {KAFBOX[task.name]} dB")
+    for name, settings in FORECASTERS.items():
+        found = []
+        for task in load_tasks(Path(data), "forecast/"):
+            model = RBFForecaster(**{"horizon": HORIZON, "period": task.period} | settings)
+            found.append(forecast(task, model) / min(filter(None, peers[task.key].values())))
+        print(f"forecaster, {name}: {statistics.geometric_mean(found):.3f}")
 
 
 if __name__ == "__main__":
