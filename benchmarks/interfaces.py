@@ -1,6 +1,6 @@
 """Each class and interface beside its nearest River peer: python interfaces.py [PATTERN].
 
-Figures are microseconds a sample on a new model, the best of two runs once compiled. River's models take dicts,
+Figures are microseconds a sample on a new model, the best of two runs. River's models take dicts,
 so they stand beside the tables too. The command line is timed by command.py.
 """
 

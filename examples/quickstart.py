@@ -48,7 +48,7 @@ def predict_then_learn(model, stream):
 
 
 def main():
-    print("The first run compiles the network, which takes about 20 seconds.", flush=True)
+    print("The first run compiles the network, which takes 10 to 20 seconds.", flush=True)
     predict_then_learn(RBFRegressor(), [({}, 0.0)])
     streams = {"WaterFlow (real)": datasets.WaterFlow(), "Reactor (simulated)": CSTR(20_000)}
     for title, dataset in streams.items():

@@ -14,7 +14,7 @@ from streamrbf.estimators.frames import read_table
 try:
     from matplotlib import dates, patches, pyplot, ticker
 except ImportError as error:
-    raise ImportError('Plots need Matplotlib: pip install "streamrbf[plot]"') from error
+    raise ImportError('Plots need Matplotlib. In your clone, run: pip install ".[plot]"') from error
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

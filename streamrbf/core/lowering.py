@@ -11,11 +11,9 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
     infer_getattr,
-    intrinsic,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
-    overload,
     register_model,
     typeof_impl,
     unbox,
@@ -112,21 +110,3 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
         raise TypeError(f"Kernels assign to elements and to scalars that are not settings: {name}")
     value = context.cast(builder, args[1], given, kind)
     builder.store(value, _slot(builder, args[0], record_type.kind.fields[name].slot, value.type))
-
-
-def record_at(block: Array, like: Record) -> Any:
-    """Open a block as a record of the class of `like`. It must be laid out, and stay alive."""
-    return type(like)(block)
-
-
-@intrinsic
-def _open(typing: Any, block: Any, like: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.make_array(block)(context, builder, args[0]).data
-
-    return like(block, like), emit
-
-
-@overload(record_at)
-def _record_at(block: Any, like: Any) -> Any:
-    return lambda block, like: _open(block, like)
