@@ -119,3 +119,14 @@ def test_real_excursions_are_followed_at_once_the_second_time(solver):
         errors(walk, walk, solver=solver)[1201:1220].mean()
         < 0.5 * errors(walk, walk, solver=solver)[601:620].mean()
     )
+
+
+@pytest.mark.parametrize("placed", [True, False])
+def test_rare_large_targets_are_believed_only_if_they_come_at_like_inputs(solver, placed):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(10_000, 2))
+    rare = (x[:, 0] if placed else rng.uniform(size=10_000)) > 0.98
+    y = x[:, 1] + 50 * rare + rng.normal(0, 0.05, 10_000)
+    lift = (RBFRegressor(solver=solver).run(x, y) - x[:, 1])[5000:][rare[5000:]].mean()
+    # LMS cannot fit so sharp a step: with robust=False too, it reaches under a third of it.
+    assert lift > {"rls": 30, "lms": 5}[solver] if placed else abs(lift) < 0.05

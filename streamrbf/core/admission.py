@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from streamrbf.core.change import raise_alarm
 from streamrbf.core.compiler import inlined, kernel
+from streamrbf.core.events import is_at_place, note_far_target
 from streamrbf.core.forward import predict, raw_error
 from streamrbf.core.monitor import PLAUSIBLE_SIGMAS, mean_level
 from streamrbf.core.scaling import (
@@ -165,7 +166,8 @@ def admit_targets(net: Net, status: int) -> bool:
         known = abs(target) <= LARGEST
         if known and net.rules.robust and is_far(scaling, output, target):
             predicted = abs(error) < scaling.reach[output] * scaling.inverse[output]
-            explained = predicted or status == CONFIRMED
+            note_far_target(net, output)
+            explained = predicted or status == CONFIRMED or is_at_place(net, now.z)
             known = explained or has_lasted(scaling, output, net.seen)
             if known:
                 raise_alarm(net, FAR_EXPLAINED if explained else FAR_UNEXPLAINED)

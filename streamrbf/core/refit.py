@@ -5,6 +5,7 @@ from __future__ import annotations
 from streamrbf.core.basis import activate
 from streamrbf.core.centers import HEAVIEST_CENTER
 from streamrbf.core.compiler import allocating, kernel
+from streamrbf.core.events import is_at_place
 from streamrbf.core.growth import NEW_MASS
 from streamrbf.core.linalg import (
     back_substitute,
@@ -86,7 +87,8 @@ def judge_rows(net: Net, samples: Samples, trusted: bool) -> Array:
         limit = PLAUSIBLE_SIGMAS**2 * max(capped / n, 1.0)
     cost = zero_row(outputs)
     for row in range(n):
-        if surprise[row] > limit and trusted and net.rules.robust:
+        wild = surprise[row] > limit and not is_at_place(net, samples.inputs[row])
+        if wild and trusted and net.rules.robust:
             samples.weight[row] *= limit / surprise[row]
         for output in range(outputs):
             cost[output] += samples.weight[row] * squares[row, output]

@@ -187,6 +187,9 @@ class Net(Record):
     grown_at: int = count()
     previous_inputs: Array = array("inputs")
     previous_targets: Array = array("outputs")
+    spike_inputs: Array = array("inputs")  # The running mean of z at lone far targets,
+    spikes: int = count()  # and how many there have been.
+    place: Array = array("inputs")  # See events.py.
     vouched: Array = array("inputs")  # How far outside its range an input has proved real.
     dense: Array = array("inputs")  # 1 once an input has had a value other than 1.
     model: Model = nested(Model)

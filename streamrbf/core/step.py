@@ -9,6 +9,7 @@ from streamrbf.core.basis import unit_pulls
 from streamrbf.core.centers import move_by_gradient, move_by_kmeans, nearest
 from streamrbf.core.change import give_verdict, judge_trial, watch
 from streamrbf.core.compiler import allocating, inlined, kernel
+from streamrbf.core.events import is_at_place
 from streamrbf.core.forward import n_terms
 from streamrbf.core.growth import (
     HIGH_ERROR,
@@ -157,7 +158,7 @@ def update(net: Net, ordinary: bool) -> None:
     certainty = trust = 1.0 / noise
     if rules.robust and monitor.count >= WARM_UP:
         wild = surprise * (1.0 / PLAUSIBLE_SIGMAS**2) - now.leverage
-        if wild > noise:
+        if wild > noise and not is_at_place(net, now.z):
             trust = 1.0 / wild
     weight = min(net.weight / net.mean_weight, 1e6) * trust
 
