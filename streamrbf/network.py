@@ -57,7 +57,7 @@ def start(net: Net, settings: Settings, n_inputs: int, n_outputs: int) -> None:
 
 def check_restored(net: Net) -> None:
     """Refuse a saved state that fits its shapes but that learning cannot have produced."""
-    if net.change.onset and not (len(net.change.before.weights)):
+    if (net.change.onset or net.change.over) and not (len(net.change.before.weights)):
         raise ValueError("The saved state is in a trial, which its settings rule out.")
     if net.rules.solver == RLS and net.draft.n_units < net.model.layer.n_units:
         raise ValueError("The saved draft has fewer units than the saved layer.")

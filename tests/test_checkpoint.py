@@ -158,6 +158,14 @@ def test_newer_oversized_and_foreign_files(saved, path, monkeypatch):
         load(path)
 
 
+@pytest.mark.parametrize("field", ["change.onset", "change.over"])
+def test_a_trial_is_refused_where_there_is_no_room_for_one(field):
+    saved = RBFRegressor(tracking=False).__getstate__()
+    saved["state"]["network"]["fields"][field] = 1
+    with pytest.raises(ValueError, match="trial"):
+        object.__new__(RBFRegressor).__setstate__(saved)
+
+
 def places(data):
     for key, item in data.items() if isinstance(data, dict) else enumerate(data):
         yield data, key
