@@ -3,41 +3,46 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamrbf.backtesting import backtest as backtest
     from streamrbf.checkpoint import load as load
     from streamrbf.checkpoint import save as save
-    from streamrbf.estimators.anomaly import RBFAnomalyDetector as RBFAnomalyDetector
     from streamrbf.estimators.classifier import RBFClassifier as RBFClassifier
     from streamrbf.estimators.features import RBFFeatures as RBFFeatures
-    from streamrbf.estimators.forecaster import RBFForecaster as RBFForecaster
     from streamrbf.estimators.multi_regressor import RBFMultiRegressor as RBFMultiRegressor
     from streamrbf.estimators.regressor import RBFRegressor as RBFRegressor
     from streamrbf.estimators.window import SlidingWindow as SlidingWindow
-    from streamrbf.fleet import Fleet as Fleet
-    from streamrbf.process.narx import NARX as NARX
-    from streamrbf.process.soft_sensor import SoftSensor as SoftSensor
+    from streamrbf.fleet.fleet import Fleet as Fleet
+    from streamrbf.forecasting.forecaster import RBFForecaster as RBFForecaster
+    from streamrbf.process.detector.anomaly import RBFAnomalyDetector as RBFAnomalyDetector
+    from streamrbf.process.plant.narx import NARX as NARX
+    from streamrbf.process.sensor.soft_sensor import SoftSensor as SoftSensor
 
 # Each is imported on first use, so that a program loads only what it needs.
 _HOMES = {
-    "Fleet": "fleet",
-    "NARX": "process.narx",
-    "RBFAnomalyDetector": "estimators.anomaly",
+    "Fleet": "fleet.fleet",
+    "NARX": "process.plant.narx",
+    "RBFAnomalyDetector": "process.detector.anomaly",
     "RBFClassifier": "estimators.classifier",
     "RBFFeatures": "estimators.features",
-    "RBFForecaster": "estimators.forecaster",
+    "RBFForecaster": "forecasting.forecaster",
     "RBFMultiRegressor": "estimators.multi_regressor",
     "RBFRegressor": "estimators.regressor",
     "SlidingWindow": "estimators.window",
-    "SoftSensor": "process.soft_sensor",
+    "SoftSensor": "process.sensor.soft_sensor",
     "backtest": "backtesting",
     "load": "checkpoint",
     "save": "checkpoint",
 }
 _MODULES = ("datasets", "plot", "spark")
 __all__ = list(_HOMES)
+
+# A pickle names its class's module. Those that format 1 had lead here, where every class is found.
+for _old in ("estimators.anomaly", "estimators.forecaster", "process.narx", "process.soft_sensor"):
+    sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,18 +12,19 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from tqdm.auto import tqdm
 
-from streamrbf.core.forecasting import loops
-from streamrbf.core.forecasting.state import HUGE, INTERVALS, Clock
-from streamrbf.core.vector import Array
-from streamrbf.estimators.forecaster import RBFForecaster
-from streamrbf.estimators.forecaster_layout import MAX_HORIZON
-from streamrbf.estimators.forecaster_readings import Readings, read_readings, times_index
-from streamrbf.intervals import check_level
-from streamrbf.settings import check_whole
+from streamrbf import RBFForecaster
+from streamrbf.checks import check_whole
+from streamrbf.tables.intervals import check_level
+from streamrbf.tables.readings import Readings, read_readings
+from streamrbf.tables.times import write_index
 
+Array = np.ndarray
+MAX_HORIZON = 10_000
+HUGE = 1e100  # A larger reading is missing.
+SCOUTED = 2700  # Readings in which the seasonal naive's period is looked for.
 CHUNK = 50_000  # Forecast values scored at a time, which keeps them in the cache.
-# Rows in, and out come their forecasts, lower bounds, upper bounds and notes.
-Runner = Callable[[slice], tuple[Array, Array, Array, Array]]
+# Rows in, and out come their forecasts, lower bounds, upper bounds, surprises and unit counts.
+Runner = Callable[[slice], tuple[Array, ...]]
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,10 @@ class Backtest:
 class _Grid:
     """The readings at their steps, so that a gap does not shift what forecasts are scored on."""
 
-    def __init__(self, readings: Readings, clock: Clock, horizon: int, longest: int) -> None:
-        ticks = np.empty(len(readings.times), np.int64)
-        loops.count_ticks(clock, np.array(readings.times), ticks)
-        self.fresh, self.horizon = ticks != 0, horizon
+    def __init__(self, readings: Readings, steps: Array, horizon: int, longest: int) -> None:
+        self.readings, self.fresh, self.horizon = readings, steps != 0, horizon
         # Nothing looks further across a gap than this, so a gap of years takes no more room.
-        self.positions = np.cumsum(np.minimum(np.abs(ticks), horizon + longest + 1))
+        self.positions = np.cumsum(np.minimum(steps, horizon + longest + 1))
         self.values = self.spread(readings.values)
         self.values[np.abs(self.values) > HUGE] = np.nan
         self.latest = pd.Series(self.values).ffill().to_numpy()
@@ -57,6 +56,12 @@ class _Grid:
         grid[self.positions[self.fresh]] = column[self.fresh]
         return grid
 
+    def ahead(self, name: Hashable) -> Array:
+        """Return an input's values at the steps after each position."""
+        names, inputs = self.readings.names, self.readings.inputs
+        column = inputs[:, names.index(name)] if name in names else np.full(len(inputs), np.nan)
+        return sliding_window_view(self.spread(column)[1:], self.horizon)
+
     def seasonal_naive(self, positions: Array, period: int) -> Array:
         """Return the latest reading at each step's phase, or else the latest of all."""
         back = np.arange(self.horizon) % period + 1 - period
@@ -64,19 +69,20 @@ class _Grid:
         return np.where(np.isnan(naive), self.latest[positions, None], naive)
 
 
-def _compiled(model: RBFForecaster, readings: Readings, grid: _Grid, level: float) -> Runner:
-    stream = model._stream
-    table = stream.table(readings)
-    future = grid.spread(table[:, 2 : 2 + stream.layout.n_ahead])
+def _rows(readings: Readings, rows: slice) -> dict[str, Any]:
+    """Return some rows as the arguments of `learn_many`."""
+    inputs = dict(zip(readings.names, readings.inputs[rows].T, strict=True))
+    times = write_index(readings.kind, readings.times[rows]) if readings.kind else None
+    return {"y": readings.values[rows], "X": inputs or None, "t": times}
 
-    def run(rows: slice) -> tuple[Array, Array, Array, Array]:
-        n = len(table[rows])
-        forecasts, widths = np.empty((2, n, grid.horizon))
-        notes, after = np.empty((n, 2)), grid.positions[rows] + 1
-        loops.run_readings(
-            stream.state, table[rows], future, after, level, forecasts, widths, notes
-        )
-        return forecasts, forecasts - widths, forecasts + widths, notes
+
+def _compiled(model: RBFForecaster, readings: Readings, grid: _Grid, level: float) -> Runner:
+    known = [model.known_ahead] if isinstance(model.known_ahead, str) else model.known_ahead or []
+    future = {name: grid.ahead(name) for name in known}
+
+    def run(rows: slice) -> tuple[Array, ...]:
+        xs = {name: values[grid.positions[rows]] for name, values in future.items()}
+        return model.run(**_rows(readings, rows), horizon=grid.horizon, xs=xs, level=level)[:5]
 
     return run
 
@@ -92,7 +98,7 @@ def _stepwise(
     def named(names: list[Hashable], row: Array) -> dict[Hashable, float]:
         return {name: v for name, v in zip(names, row.tolist(), strict=True) if v == v}
 
-    def run(rows: slice) -> tuple[Array, Array, Array, Array]:
+    def run(rows: slice) -> tuple[Array, ...]:
         forecasts = np.full((len(readings.values[rows]), grid.horizon), np.nan)
         for i, position in enumerate(grid.positions[rows], rows.start):
             if grid.fresh[i] and not np.isnan(grid.values[position]):
@@ -104,7 +110,7 @@ def _stepwise(
                 xs = [named(known_ahead, row) for row in ahead] if known_ahead else None
                 forecasts[i - rows.start] = model.forecast(horizon=grid.horizon, xs=xs)
         unknown = np.full_like(forecasts, np.nan)
-        return forecasts, unknown, unknown, np.full((len(forecasts), 2), np.nan)
+        return forecasts, unknown, unknown, unknown[:, 0], unknown[:, 0]
 
     return run
 
@@ -114,9 +120,7 @@ def _period_in_steps(model: Any, readings: Readings) -> int | None:
     if not isinstance(model, RBFForecaster):
         return None
     scout = copy.deepcopy(model)
-    rows, stream = slice(2 * scout._stream.layout.history), scout._stream
-    values, names, inputs, kind, times = readings
-    stream.learn_table(Readings(values[rows], names, inputs[rows], kind, times[rows]))
+    scout.learn_many(**_rows(readings, slice(max(SCOUTED, 2 * (model.history or 0)))))
     return round(scout.periods[0]) if scout.periods else None
 
 
@@ -150,10 +154,10 @@ def replay(
     if period is not None:
         check_whole("period", period, 1, 10**13)
 
-    clock = Clock.allocate({"intervals": INTERVALS})
-    if ours:
-        clock.block[:] = model._stream.state.clock.block
-    grid = _Grid(readings, clock, horizon, min(period or 0, n))
+    index, steps = write_index(readings.kind, readings.times), np.ones(n, int)
+    if readings.kind:
+        steps = (model if ours else RBFForecaster()).count_steps(index)
+    grid = _Grid(readings, steps, horizon, min(period or 0, n))
     if ours:
         run = _compiled(model, readings, grid, level)
     else:
@@ -165,7 +169,7 @@ def replay(
     quiet = None if progress else True  # None shows the bar only on a terminal.
     with tqdm(total=n, unit=" rows", delay=1, leave=False, disable=quiet) as bar:
         for rows in (slice(start, start + size) for start in range(0, n, size)):
-            forecasts, lower, upper, timeline[rows, 1:] = run(rows)
+            forecasts, lower, upper, timeline[rows, 1], timeline[rows, 2] = run(rows)
             positions = grid.positions[rows]
             actual = outcomes[positions]
             scored = ~np.isnan(actual) & origins[rows, None]
@@ -184,7 +188,6 @@ def replay(
                 sums += [np.where(scored, part, 0.0).sum(axis=0) for part in parts]
                 timeline[rows, 0] = np.where(scored, error, 0.0).sum(axis=1) / scored.sum(axis=1)
             bar.update(len(positions))
-    index = times_index(readings.kind, readings.times)
     course = pd.DataFrame(timeline, index=index, columns=["mae", "surprise", "n_units"])
     return Backtest(_table(sums, has_intervals=ours), course)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import shutil
@@ -14,8 +15,8 @@ import numpy as np
 from river import compose
 
 import streamrbf
-from streamrbf.persistent import FORMAT, Persistent
-from streamrbf.plain import Arrays, decode, encode
+from streamrbf.saving.persistent import FORMAT, Persistent
+from streamrbf.saving.plain import Arrays, decode, encode
 
 MANIFEST = "model.json"
 MAX_FILE_BYTES = 64 * 2**30
@@ -43,15 +44,13 @@ def _describe(value: Any) -> tuple[str, Any]:
     )
 
 
-def _rebuild(tag: str, content: Any) -> Any:
+def _rebuild(tag: str, content: Any, rehearsal: bool = False) -> Any:
     if tag == "pipeline":
         return compose.Pipeline(*((str(name), _checked(step)) for name, step in content))
     kind = _public_class(content[0]) if tag == "model" else None
     if kind is None:
         raise ValueError(f"it holds something unknown, tagged {tag!r:.40}")
-    model = object.__new__(kind)
-    model.__setstate__(content[1])
-    return model
+    return kind._rehearse(content[1]) if rehearsal else kind._opened(content[1])
 
 
 def _checked(model: Any) -> Any:
@@ -71,7 +70,8 @@ def _write(file: IO[bytes], manifest: bytes, arrays: Arrays) -> None:
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a model, or a pipeline of streamrbf's models, to a file.
 
-    The file is replaced in one step: whatever happens, it is either the old or the new model.
+    The file is replaced in one step: whatever happens, it is either the old or the new model. A
+    model that `load` would refuse raises `CheckpointError`, and leaves the file as it was.
     """
     arrays: Arrays = {}
     content = encode(_checked(model), "", arrays, _describe)
@@ -80,7 +80,12 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         len(manifest) > MAX_MANIFEST_BYTES
         or sum(a.nbytes for a in arrays.values()) > 0.99 * MAX_FILE_BYTES
     ):
-        raise ValueError("The model is too large to be loaded again. Split it.")
+        raise CheckpointError("The model is too large to be loaded again. Split it.")
+    try:
+        content = json.loads(manifest)["content"]
+        decode(content, dict(arrays), functools.partial(_rebuild, rehearsal=True))
+    except Exception as error:
+        raise CheckpointError(f"Not saving to {path}, as it would not load: {error}") from error
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot save to {path}: it is not a regular file.")

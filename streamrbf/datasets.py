@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping
 
 from river.datasets import base
 
+from streamrbf.checks import is_whole
 from streamrbf.plants import REACTOR_FAULTS, Neutralizer, Reactor, checked_scale
-from streamrbf.values import is_whole
 
 __all__ = ["CSTR", "REACTOR_FAULTS", "MackeyGlass", "Neutralizer", "PHTank", "Reactor"]
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from streamrbf.estimators.forecaster_readings import ZONED, read_readings, times_index
-from streamrbf.estimators.frames import read_table
+from streamrbf.tables.frames import read_table
+from streamrbf.tables.readings import read_readings
+from streamrbf.tables.times import ZONED, write_index
 
 try:
     from matplotlib import dates, patches, pyplot, ticker
@@ -19,7 +20,7 @@ except ImportError as error:
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from streamrbf.estimators.forecaster import RBFForecaster
+    from streamrbf.forecasting.forecaster import RBFForecaster
 
 BLUE, ORANGE, GRAY, INK = "#1f6fb2", "#d9730d", "#8a8a8a", "#222222"
 MOST_POINTS = 2000
@@ -56,7 +57,7 @@ def forecast(
     dated = before.kind is not None and model.step is not None
     if dated:
         ahead = pd.Index(model.forecast_times(len(centers)))
-        behind = times_index(before.kind, before.times)
+        behind = write_index(before.kind, before.times)
         if before.kind == ZONED and (zone := getattr(getattr(past, "index", None), "tz", None)):
             ahead, behind = ahead.tz_convert(zone), behind.tz_convert(zone)
     else:
@@ -69,7 +70,7 @@ def forecast(
     ax.fill_between(ahead, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label=label)
     if actual is not None:
         after = read_readings(actual)
-        at = times_index(after.kind, after.times) if dated and after.kind else ahead
+        at = write_index(after.kind, after.times) if dated and after.kind else ahead
         n = min(len(at), len(after.values))
         ax.plot(at[:n], after.values[:n], ".", color=ORANGE, markersize=4, label="what followed")
     ax.set_xlabel("" if dated else "steps from now")

@@ -10,12 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamrbf.checkpoint import load, save
-from streamrbf.estimators.forecaster import RBFForecaster
-from streamrbf.estimators.forecaster_stream import MAX_STEPS
-from streamrbf.fleet import Fleet
-from streamrbf.intervals import check_level
-from streamrbf.settings import check_whole
+from streamrbf import Fleet, RBFForecaster, load, save
+from streamrbf.checks import check_whole
+from streamrbf.tables.intervals import check_level
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +27,9 @@ SETTINGS = {
     "spark.sql.streaming.stateStore.rocksdb.changelogCheckpointing.enabled": "true",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "1000",
 }
-MAX_BUCKETS = 1_000_000
+# A running query's state holds these settings' values, in this order.
+IDENTIFYING = "horizon period known_ahead lags input_lags max_units history knots"
+MAX_STEPS = MAX_BUCKETS = 1_000_000
 MAX_BUCKET_BYTES = 2**30  # The JVM's arrays end at 2 GB.
 WHOLE = ("byte", "short", "integer", "long")
 NUMBERS = (*WHOLE, "float", "double", "decimal")
@@ -173,7 +172,8 @@ def forecast(
         raise ValueError(f"key, time, value and inputs must be different columns, not {columns}.")
     rows, key_type, time_type = _bucketed(readings, columns, int(buckets))
     instants, clock, sent = time_type == "timestamp", CLOCKS[time_type], rows.schema["key"].dataType
-    identity = f"buckets={buckets}, {sent.typeName()} keys and {model._stream.settings}"
+    settings = {name: getattr(model, name) for name in IDENTIFYING.split()}
+    identity = f"buckets={buckets}, {sent.typeName()} keys and {settings}"
     job = _Job(model, columns, instants, horizon, check_level(level), identity)
     schema = (
         f"key {sent.typeName()}, origin {clock}, step long, time {clock}, "

@@ -19,9 +19,10 @@ import pandas as pd
 import pytest
 from river import preprocessing
 
-from streamrbf import RBFRegressor, SlidingWindow, checkpoint, load, save
+from streamrbf import Fleet, RBFForecaster, RBFRegressor, SlidingWindow, checkpoint, load, save
 from streamrbf.checkpoint import CheckpointError
-from streamrbf.plain import decode, encode
+from streamrbf.forecasting.loops import member_at
+from streamrbf.saving.plain import decode, encode
 from tests.streams import curved, predict_then_learn
 
 X, Y = curved(500)
@@ -71,6 +72,20 @@ def test_other_steps_are_refused_by_name(saved, path):
         save(preprocessing.StandardScaler() | RBFRegressor(), path)
     with pytest.raises(TypeError, match=r"dict.*pickle"):
         save({}, path)
+    assert path.read_bytes() == before
+
+
+def test_a_model_that_would_not_load_is_not_saved(saved, path, monkeypatch):
+    monkeypatch.setattr("streamrbf.fleet.fleet.REHEARSED", 2)
+    before, fleet = path.read_bytes(), Fleet(RBFForecaster())
+    fleet.learn(list("abcde"), np.ones(5))
+    save(fleet, path.with_name("sound"))
+    saved[-1]._net.model.weights[0, 0] = member_at(fleet._registry.address_of["e"]).periods[0] = (
+        np.nan
+    )
+    for model in (saved, fleet):
+        with pytest.raises(CheckpointError, match=r"would not load.*not finite"):
+            save(model, path)
     assert path.read_bytes() == before
 
 
@@ -138,7 +153,7 @@ def test_cut_or_altered_bytes_are_noticed(saved, path):
 
 def test_newer_oversized_and_foreign_files(saved, path, monkeypatch):
     parts = members(path)
-    newer = parts["model.json"].replace(b'"streamrbf_format": 1', b'"streamrbf_format": 99')
+    newer = parts["model.json"].replace(b'"streamrbf_format": 2', b'"streamrbf_format": 99')
     rewrite(path, parts | {"model.json": newer})
     with pytest.raises(CheckpointError, match=r"format 99.*Upgrade"):
         load(path)
@@ -161,9 +176,9 @@ def test_newer_oversized_and_foreign_files(saved, path, monkeypatch):
 @pytest.mark.parametrize("field", ["change.onset", "change.over"])
 def test_a_trial_is_refused_where_there_is_no_room_for_one(field):
     saved = RBFRegressor(tracking=False).__getstate__()
-    saved["state"]["network"]["fields"][field] = 1
+    saved["working"]["network"][field] = 1
     with pytest.raises(ValueError, match="trial"):
-        object.__new__(RBFRegressor).__setstate__(saved)
+        RBFRegressor._opened(saved)
 
 
 def places(data):

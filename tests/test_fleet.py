@@ -11,8 +11,8 @@ import pytest
 
 import streamrbf
 from streamrbf import Fleet, RBFForecaster, RBFRegressor
-from streamrbf.core.forecasting import members
-from streamrbf.fleet import cohort, threads
+from streamrbf.fleet import pool, threads
+from streamrbf.forecasting import loops
 
 START = dt.datetime(2026, 3, 1)
 HOUR = dt.timedelta(hours=1)
@@ -184,7 +184,7 @@ def test_frames_of_unknown_times_chosen_keys_and_no_members():
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(call, error, message, monkeypatch):
-    monkeypatch.setattr(cohort, "memory_limit", lambda: 1e9)
+    monkeypatch.setattr(pool, "memory_limit", lambda: 1e9)
     fleet = trained(n_ticks=20)
     before = pickle.dumps(fleet)
     with pytest.raises(error, match=message):
@@ -205,14 +205,13 @@ def test_a_saved_fleet_carries_on_exactly(tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda state, fields: fields["net.model.layer.n_units"].put(1, 999),
-        lambda state, fields: fields["net.model.layer.n_units"].put(1, -1),
-        lambda state, fields: fields["net.model.weights"][1].put(0, np.nan),
+        lambda state, fields: fields["units"].put(1, 999),
+        lambda state, fields: fields["units"].put(1, -1),
+        lambda state, fields: fields["weights"][1].put(0, np.nan),
         lambda state, fields: fields["history"][1:].put([0, 200], [np.inf, np.nan]),
-        lambda state, fields: fields["clock.step"].put(1, -1.0),
+        lambda state, fields: fields["step"].put(1, -1.0),
         lambda state, fields: fields.update(history=fields["history"][:2]),
         lambda state, fields: fields.update(history=fields["history"][..., :1]),
-        lambda state, fields: fields.pop("history"),
         lambda state, fields: state.update(keys=["a", "a", "c"]),
         lambda state, fields: state.update(keys=["a", "b", "c", "d"]),
         lambda state, fields: state.update(time_kind="other"),
@@ -220,22 +219,22 @@ def test_a_saved_fleet_carries_on_exactly(tmp_path):
 )
 def test_a_damaged_state_is_refused(damage):
     saved = trained(n_ticks=20).__getstate__()
-    damage(saved["state"], saved["state"]["cohorts"][0]["fields"])
-    with pytest.raises(ValueError, match="saved"):
-        object.__new__(Fleet).__setstate__(saved)
+    damage(saved["owned"], saved["owned"]["pool 0"])
+    with pytest.raises(ValueError, match=r"saved|kind of time"):
+        Fleet._opened(saved)
 
 
 def test_growing_moves_no_member_and_dropping_frees_its_block():
     fleet, addresses = Fleet(small()), []
     for key in range(100):
         fleet.learn([key], [1.0])
-        addresses.append(fleet._roster.address_of[key])
-    assert list(fleet._roster.address_of.values()) == addresses
+        addresses.append(fleet._registry.address_of[key])
+    assert list(fleet._registry.address_of.values()) == addresses
     size = fleet.nbytes
     fleet.drop([7])
     assert fleet.nbytes == size * 99 // 100
     fleet.learn(["new"], [1.0])
-    assert fleet._roster.address_of["new"] == addresses[7] and fleet["new"].n_steps == 1
+    assert fleet._registry.address_of["new"] == addresses[7] and fleet["new"].n_steps == 1
 
 
 def test_members_that_started_together_refit_on_different_ticks():
@@ -254,7 +253,7 @@ def test_only_large_calls_use_threads(n_threads, n_rows, used, monkeypatch):
             seen.add(threading.get_ident())
             meeting.wait()
 
-    monkeypatch.setattr(members, "learn_members", learn_members)
+    monkeypatch.setattr(loops, "run_rows", learn_members)
     Fleet(small(), n_threads).learn(np.arange(n_rows) % 50, np.ones(n_rows))
     assert len(seen) == used and threading.get_ident() in seen
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamrbf.lags import MAX_LAG, input_lags, output_lags
+from streamrbf.tables.lags import MAX_LAG, input_lags, output_lags
 
 
 @pytest.mark.parametrize(

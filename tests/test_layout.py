@@ -1,6 +1,8 @@
-"""Imports point one way, and the core knows nothing of River or pandas."""
+"""Imports point one way, kernels know nothing of River or pandas, and tools use the public API."""
 
 import ast
+import inspect
+import re
 from pathlib import Path
 
 import pytest
@@ -8,36 +10,46 @@ import pytest
 import streamrbf
 
 PACKAGE = Path(streamrbf.__file__).parent
-LAYERS = [
-    {"core", "values", "persistent", "plain"},
-    {"settings", "lags", "intervals", "plants"},
-    {"network"},
-    {"inspection"},
-    {"batch"},
-    {"estimators"},
-    {"process"},
-    {"fleet", "backtesting", "checkpoint", "datasets"},
-    {"plot", "spark"},
-    {"cli", "__init__", "__main__"},
+ORDER = "checks jit signals network batch tables saving estimators forecasting process fleet plants"
+ORDER = [
+    *ORDER.split(),
+    "datasets",
+    "checkpoint",
+    "backtesting",
+    "plot",
+    "spark",
+    "cli",
+    "__init__",
 ]
-LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
+PUBLIC = {*streamrbf.__all__, "backtesting", "checkpoint", "plot"}
+TOOLS = {"cli": {"cli"}, "spark": {"checks", "tables"}, "backtesting": {"checks", "tables"}}
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def imports(tree):
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    "part", sorted({p.relative_to(PACKAGE).parts[0] for p in PACKAGE.rglob("*.py")})
-)
-def test_imports_point_up(part):
-    name = part.removesuffix(".py")
-    for path in [PACKAGE / part] if part != name else (PACKAGE / part).rglob("*.py"):
-        for top, *rest in imports(path):
-            if top == "streamrbf" and rest and rest[0] != name:
-                assert LEVEL.get(rest[0], 0 if name == "cli" else 99) < LEVEL[name], (path, rest)
-            assert name != "core" or top not in ("river", "pandas", "narwhals"), path
+@pytest.mark.parametrize("path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: path.stem)
+def test_imports(path):
+    part, tree = path.relative_to(PACKAGE).parts[0].removesuffix(".py"), ast.parse(path.read_text())
+    for top, *rest in imports(tree):
+        if top == "streamrbf" and rest and part in TOOLS:
+            assert rest[0] in PUBLIC | TOOLS[part]
+        elif top == "streamrbf" and rest:
+            assert ORDER.index(rest[0]) <= ORDER.index(part)
+        assert part not in ("jit", "signals") or top not in ("river", "pandas", "narwhals")
+        assert top not in ("numba", "llvmlite") or part == "jit" or not rest
+    if part in TOOLS:
+        assert not re.findall(r"(?<!self)\._[a-z]\w*", path.read_text())
+
+
+@pytest.mark.parametrize("name", [name for name in streamrbf.__all__ if name[0].isupper()])
+def test_every_argument_is_documented(name):
+    kind = getattr(streamrbf, name)
+    documented = re.findall(r"^(\w+)\n    \S", inspect.getdoc(kind), re.MULTILINE)
+    assert documented == list(inspect.signature(kind).parameters)
+    assert ">>> " in kind.__doc__

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streamrbf import RBFRegressor
-from streamrbf.network import Network
-from streamrbf.settings import CHOICES, Settings
+from streamrbf.network.model import Network
+from streamrbf.network.settings import CHOICES, Settings
 from tests.streams import curved, late_error, rmse
 
 X, Y = curved(3000)

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamrbf.network import Network
-from streamrbf.settings import CHOICES, SWITCHES, Settings
+from streamrbf.network.model import Network
+from streamrbf.network.settings import CHOICES, SWITCHES, Settings
 
 EXTREMES = [0.0, 1.0, -1.0, 1e300, -1e300, 5e-324, 1e-310, 1e-160, 1e160, np.nan, np.inf, 1.7e308]
 MAGNITUDES = st.sampled_from([1.0, 1e-320, 1e-300, 1e-150, 1e-9, 1e9, 1e150, 1e299])
@@ -60,15 +60,21 @@ def streams(draw):
     return table[:, :inputs], table[:, inputs:], weights
 
 
+def reopened(network):
+    twin = Network.reopened(network.settings, network.facts())
+    twin.net.restore(*network.net.export())
+    return twin
+
+
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(SETTINGS, streams(), st.floats(0, 1))
 def test_any_stream_leaves_a_finite_model_that_resumes_exactly(settings, stream, share):
     inputs, targets, weights = stream
     network, cut = Network(settings, inputs.shape[1], targets.shape[1]), int(share * len(inputs))
     first = network.run(inputs[:cut], targets[:cut], weights[:cut])
-    resumed = Network.restored(settings, network.state())  # This refuses what is not finite.
+    resumed = reopened(network)  # This refuses what is not finite.
     rest = network.run(inputs[cut:], targets[cut:], weights[cut:])
     assert np.isfinite(first).all()
     assert np.isfinite(rest).all()
     np.testing.assert_array_equal(resumed.run(inputs[cut:], targets[cut:], weights[cut:]), rest)
-    np.testing.assert_equal(Network.restored(settings, network.state()).state(), resumed.state())
+    np.testing.assert_equal(reopened(network).net.export(), resumed.net.export())

@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrbf.values import instant, is_missing, is_number
+from streamrbf.tables.times import instant
+from streamrbf.tables.values import is_missing, is_number
 
 
 def test_missing_values():

@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from streamrbf.core.vector import Array
+from streamrbf.jit.vector import Array
 
 KMEANS_ROUNDS = 20
 

@@ -11,11 +11,11 @@ from collections.abc import Callable
 import numpy as np
 
 from streamrbf.batch.design import n_terms
+from streamrbf.batch.kernels import apply_width_rule, differentiate
 from streamrbf.batch.plan import RULES, Plan
-from streamrbf.core.family.fitting import apply_width_rule, differentiate
-from streamrbf.core.state import Samples
-from streamrbf.core.vector import Array
-from streamrbf.network import Network
+from streamrbf.jit.vector import Array
+from streamrbf.network.model import Network
+from streamrbf.network.state import Samples
 
 SPEED_UP = 1.1
 SLOWEST = 1e-15

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.core.family.fitting import expand_rows
-from streamrbf.core.record import pad
-from streamrbf.core.state import Samples
-from streamrbf.core.vector import LANES, Array
-from streamrbf.network import Network
+from streamrbf.batch.kernels import expand_rows
+from streamrbf.jit.record import pad
+from streamrbf.jit.vector import LANES, Array
+from streamrbf.network.model import Network
+from streamrbf.network.state import Samples
 
 CHUNK = 2**22  # Numbers.
 

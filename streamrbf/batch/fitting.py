@@ -13,19 +13,19 @@ from streamrbf.batch.descent import descend
 from streamrbf.batch.design import outputs, set_units, take
 from streamrbf.batch.handover import hand_over
 from streamrbf.batch.history import representative_rows, surveyed, usable_history
-from streamrbf.batch.ols import select_centers
-from streamrbf.batch.plan import Plan, check_room
-from streamrbf.batch.weights import completed, solve_weights
-from streamrbf.core.family.fitting import (
+from streamrbf.batch.kernels import (
     TUNE,
     apply_width_rule,
     lighten_wild_rows,
     solve_by_evidence,
 )
-from streamrbf.core.monitor import LOWEST_LEVEL
-from streamrbf.core.state import WIDTHS_PER_INPUT, Samples
-from streamrbf.core.vector import Array
-from streamrbf.network import Network
+from streamrbf.batch.ols import select_centers
+from streamrbf.batch.plan import Plan, check_room
+from streamrbf.batch.weights import completed, solve_weights
+from streamrbf.jit.vector import Array
+from streamrbf.network.model import Network
+from streamrbf.network.monitor import LOWEST_LEVEL
+from streamrbf.network.state import WIDTHS_PER_INPUT, Samples
 
 LAYER_ROWS = 6000  # Centers and widths rest on this many rows at most, and weights on all.
 TUNING_ROUNDS = 15
@@ -48,7 +48,7 @@ def fit_network(
     check_room(network, len(inputs), units if solved else 0)
     history = usable_history(network, inputs, targets, weight, one_hot)
     random, net.seen = np.random.default_rng(plan.seed), int(history.age[0]) + 1
-    dataclasses.replace(settings, widths=plan.widths or settings.widths).write(net.rules)
+    network.retune(widths=plan.widths or settings.widths, width=plan.width)
     tuned = net.rules.widths <= WIDTHS_PER_INPUT and plan.weights != "targets"
     weeded = settings.robust and plan.by_evidence and not one_hot
     selected = plan.places_by("ols")
@@ -75,9 +75,9 @@ def fit_network(
             samples = _weeded(network, samples)
             solve_weights(network, samples, plan)
         bar.update()
+        network.retune(widths=settings.widths, width=settings.width)
         if plan.epochs:
             descend(network, samples, plan, goal, bar.update)
-        settings.write(net.rules)
         hand_over(network, history, samples, random)
         bar.update(steps - bar.n)
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from streamrbf.batch.design import n_terms, outputs
-from streamrbf.batch.history import History, fill_memory
+from streamrbf.batch.history import History, fill_memory, surveyed
+from streamrbf.batch.kernels import ADOPT, observe_memory, solve_by_evidence
 from streamrbf.batch.weights import completed
-from streamrbf.core.centers import HEAVIEST_CENTER
-from streamrbf.core.family.fitting import ADOPT, observe_memory, solve_by_evidence
-from streamrbf.core.monitor import WARM_UP
-from streamrbf.core.state import Samples
-from streamrbf.core.step import LONGEST_GAP, REFIT_GROWTH
-from streamrbf.network import Network
+from streamrbf.network.centers import HEAVIEST_CENTER
+from streamrbf.network.model import Network, take_up_function
+from streamrbf.network.monitor import WARM_UP
+from streamrbf.network.state import PLAUSIBLE, Samples
+from streamrbf.network.step import LONGEST_GAP, REFIT_GROWTH
 
 OBSERVED = 500  # The latest rows, whose errors start the intervals.
 FITTED_MASS = 10 * HEAVIEST_CENTER  # LMS cannot keep up if k-means moves fitted centers briskly.
@@ -22,6 +22,29 @@ EXACT = 1e-12  # With a lower level, rounding would decide which rows look wild.
 def hand_over(
     network: Network, history: History, samples: Samples, random: np.random.Generator
 ) -> None:
+    fill_memory(network, history, random)
+    network.net.pinned = "fixed" in (network.settings.centers, network.settings.widths)
+    _settle(network, samples)
+
+
+def rebuild(network: Network) -> None:
+    """Derive a loaded network's working state from its units, weights and remembered rows."""
+    net, memory = network.net, network.net.memory
+    take_up_function(net)
+    net.model.layer.mass[:], net.model.layer.born[:] = HEAVIEST_CENTER, net.seen
+    memory.cursor = memory.filled if memory.filled < net.rules.memory else int(memory.born.argmin())
+    memory.status[:], net.change.regimes = PLAUSIBLE, int(memory.regime.max().clip(0, 1e15))
+    rows = np.flatnonzero(memory.regime[: memory.filled] == net.model.regime)
+    if len(rows):
+        inputs, targets = memory.inputs[rows, : network.n_inputs], memory.targets[:, rows].T
+        known, age, dense = ~np.isnan(targets), net.seen - memory.born[rows], net.dense.copy()
+        samples = surveyed(network, History(inputs, targets, memory.weight[rows], age, known))
+        net.dense[:] = dense
+        if known.any():
+            _settle(network, samples)
+
+
+def _settle(network: Network, samples: Samples) -> None:
     net, n, n_outputs = network.net, len(samples.weight), network.n_outputs
     weights, monitor = net.model.weights.copy(), net.monitor
     squares = (samples.targets[:, :n_outputs] - outputs(network, samples.inputs)) ** 2
@@ -43,11 +66,9 @@ def hand_over(
     net.model.weights[:], net.draft.n_units, net.model.layer.n_units = weights, n_units, n_units
     net.model.layer.mass[:] = FITTED_MASS
     net.fitted, net.grown_at, net.earned = n, net.seen, network.settings.max_units
-    net.pinned = "fixed" in (network.settings.centers, network.settings.widths)
     # A refit before enough errors have been seen would make LMS drop its units.
     net.refit_in = max(min(REFIT_GROWTH * n, LONGEST_GAP), 1 if rls else 4 * WARM_UP)
 
-    fill_memory(network, history, random)
     monitor.level[:n_outputs] = monitor.recent[:n_outputs] = np.maximum(level, EXACT)
     monitor.count = int(freedom.max())
     observe_memory(net, net.memory.filled - min(net.memory.filled, OBSERVED, monitor.count))

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.core.family.fitting import scale_rows, take_scales
-from streamrbf.core.memory import FAINTEST
-from streamrbf.core.record import pad
-from streamrbf.core.scaling import LASTING
-from streamrbf.core.state import LARGEST, PLAUSIBLE, Samples
-from streamrbf.core.survey import FEWEST_TO_DOUBT, REACH
-from streamrbf.core.vector import Array
-from streamrbf.network import Network
+from streamrbf.batch.kernels import scale_rows, take_scales
+from streamrbf.jit.record import pad
+from streamrbf.jit.vector import Array
+from streamrbf.network.memory import FAINTEST
+from streamrbf.network.model import Network
+from streamrbf.network.scaling import LASTING
+from streamrbf.network.state import LARGEST, PLAUSIBLE, Samples
+from streamrbf.network.survey import FEWEST_TO_DOUBT, REACH
 
 TRIMMED = 0.02  # Of each end of a column, to find its usual range.
 RESERVED_SHARE = 0.25  # Of a set of rows, split evenly among the classes or targets.
@@ -109,7 +109,7 @@ def representative_rows(
 
 def fill_memory(network: Network, history: History, random: np.random.Generator) -> None:
     """Refits see only the memory, so it stands for all of history as well as for the present."""
-    net, size = network.net, network.settings.rows
+    net, size = network.net, network.net.rules.memory
     rows = representative_rows(history, size, size // 4, random)
     memory, n = net.memory, len(rows)
     memory.filled = memory.cursor = n

@@ -14,9 +14,9 @@ from scipy import linalg
 
 from streamrbf.batch.centers import random_rows
 from streamrbf.batch.design import design, set_units
-from streamrbf.core.state import Samples
-from streamrbf.core.vector import Array
-from streamrbf.network import Network
+from streamrbf.jit.vector import Array
+from streamrbf.network.model import Network
+from streamrbf.network.state import Samples
 
 CANDIDATES = 1000
 DEPENDENT = 1e-16  # A column with less of its squared length left adds nothing new.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from streamrbf.core.record import pad
-from streamrbf.core.state import LARGEST
-from streamrbf.core.vector import Array
-from streamrbf.network import Network
-from streamrbf.settings import Settings, check_real, check_whole
+from streamrbf.checks import check_real, check_whole
+from streamrbf.jit.record import pad
+from streamrbf.jit.vector import Array
+from streamrbf.network.model import Network
+from streamrbf.network.settings import Settings
+from streamrbf.network.state import LARGEST
 
 CHOICES = {
     "centers": ("ols", "kmeans", "random", "even", "samples"),
@@ -27,6 +28,7 @@ class Plan:
 
     centers: str | Array
     widths: str | None
+    width: float | None
     weights: str
     ridge: float | None
     goal: float

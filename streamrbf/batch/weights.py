@@ -7,11 +7,11 @@ from scipy import linalg
 from scipy.spatial import KDTree
 
 from streamrbf.batch.design import chunks, design, n_terms, outputs, take
+from streamrbf.batch.kernels import SOLVE, solve_by_evidence
 from streamrbf.batch.plan import Plan
-from streamrbf.core.family.fitting import SOLVE, solve_by_evidence
-from streamrbf.core.state import Samples
-from streamrbf.core.vector import Array
-from streamrbf.network import Network
+from streamrbf.jit.vector import Array
+from streamrbf.network.model import Network
+from streamrbf.network.state import Samples
 
 # Of the samples' total weight. LMS goes on changing the layer without solving again, and large
 # weights that cancel each other would turn its small changes into large errors.

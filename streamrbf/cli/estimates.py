@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from streamrbf import SoftSensor
 from streamrbf.cli.messages import count
 from streamrbf.cli.models import count_or_duration
 from streamrbf.cli.reading import Log
-from streamrbf.process.soft_sensor import SoftSensor
 
 
 def without_lab_columns(log: Log) -> pd.DataFrame:

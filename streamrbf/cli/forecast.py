@@ -44,7 +44,8 @@ def forecast(
     shared.check_output("--save", save, file)
     shared.check_output("--report", report, file, load, save)
 
-    from streamrbf.cli import models, outlook
+    from streamrbf.cli import forecasts as forecasting
+    from streamrbf.cli import models
     from streamrbf.cli.reading import ReadOptions, read_log
     from streamrbf.cli.tables import print_csv
 
@@ -58,17 +59,17 @@ def forecast(
     if log.times is None:
         models.check_untimed(model)
 
-    run: Any = outlook.forecast_sensor if key is None else outlook.forecast_fleet
-    forecasts, outlooks = run(model, log, horizon, level)
+    run: Any = forecasting.forecast_sensor if key is None else forecasting.forecast_fleet
+    forecasts, sensors = run(model, log, horizon, level)
     if save:
         streamrbf.save(model, save)
     if report:
         from streamrbf.cli.report.page import write_report
 
-        write_report(report, file.name, log.summary, outlooks, level)
+        write_report(report, file.name, log.summary, sensors, level)
     print_csv(forecasts)
-    if tables := [one.backtest.table for one in outlooks if one.backtest]:
+    if tables := [one.backtest.table for one in sensors if one.backtest]:
         say("Backtest: mean absolute error, against repeating the last reading (persistence).")
-        say("\n".join(outlook.backtest_lines(outlook.pooled(tables), level)))
+        say("\n".join(forecasting.backtest_lines(forecasting.pooled(tables), level)))
     else:
         say("There are too few new rows for a backtest.")

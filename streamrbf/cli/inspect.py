@@ -27,10 +27,8 @@ def inspect(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")],
 ) -> None:
     """Check a saved model, and say what it holds."""
-    from streamrbf.persistent import FORMAT
-
     loaded = streamrbf.load(model)
-    print(f"{model}: {model.stat().st_size:,} bytes, whole and readable as format {FORMAT}")
+    print(f"{model}: {model.stat().st_size:,} bytes, whole and readable")
     print(*_describe(loaded), sep="\n")
 
 

@@ -1,5 +1,6 @@
 """Start a forecaster from the options, or take one up from a checkpoint."""
 
+import datetime as dt
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,7 @@ from typing import Any
 import numpy as np
 
 import streamrbf
-from streamrbf.estimators.forecaster import RBFForecaster
-from streamrbf.estimators.forecaster_layout import MAX_PERIODS
+from streamrbf import RBFForecaster
 
 
 def read_period(given: list[str] | None) -> Any:
@@ -27,7 +27,7 @@ def read_period(given: list[str] | None) -> Any:
         RBFForecaster(period=periods)
     except ValueError:
         raise ValueError(
-            f"--period takes up to {MAX_PERIODS} counts of 2 steps or more, or durations "
+            "--period takes up to 4 counts of 2 steps or more, or durations "
             f"such as 24h, or 'none', and not {','.join(parts)!r}."
         ) from None
     return periods if len(periods) > 1 else periods[0]
@@ -74,7 +74,14 @@ def pattern_of(model: Any) -> RBFForecaster:
 def input_names(model: Any) -> list[Hashable]:
     if not isinstance(model, RBFForecaster):
         return input_names(model[model.keys[0]]) if len(model.keys) else []
-    return list(model._stream.layout.names)
+    return model.inputs
+
+
+def last_time(model: Any) -> Any:
+    """Return the latest time of the forecaster, or of a fleet's first member."""
+    if isinstance(model, RBFForecaster):
+        return model.last_time
+    return model[model.keys[0]].last_time if len(model) else None
 
 
 def is_blind(forecasts: Any, widths: Any, has_reading: Any) -> Any:
@@ -83,7 +90,8 @@ def is_blind(forecasts: Any, widths: Any, has_reading: Any) -> Any:
 
 
 def check_untimed(model: Any) -> None:
-    if pattern_of(model)._stream.needs_times:
+    periods = np.ravel(np.array(pattern_of(model).period, object))
+    if any(isinstance(period, str | dt.timedelta | np.timedelta64) for period in periods):
         raise ValueError("The period is a duration, which needs times. Give --time, or steps.")
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from streamrbf.estimators.forecaster import RBFForecaster
-from streamrbf.estimators.forecaster_readings import read_times, same_kind
+from streamrbf import RBFForecaster
 
 _FEWEST_IN_COMMON = 4
 _MOST_TRIED = 10_000
@@ -16,9 +15,8 @@ def rows_learned(model: RBFForecaster, values: np.ndarray, times: pd.Index | Non
         return _overlap(model, values) if model.n_steps else 0
     if times is None:
         raise ValueError("The saved model goes by time. Name the file's time column with --time.")
-    kind, seconds = read_times(times)
-    same_kind(model._stream.kind, kind)
-    return int(np.searchsorted(seconds, model._stream.state.clock.last, side="right"))
+    model.count_steps(times[:1])  # Refuses another kind of time.
+    return int((times <= model.last_time).sum())
 
 
 def _overlap(model: RBFForecaster, values: np.ndarray) -> int:
@@ -26,8 +24,7 @@ def _overlap(model: RBFForecaster, values: np.ndarray) -> int:
 
     The file may have grown since, have lost its oldest rows too, or hold only new ones.
     """
-    ring, n = model._stream.state.history[0], model.n_steps
-    remembered = ring[np.arange(max(n - len(ring), 0) + 1, n + 1) % len(ring)]
+    remembered, n = model.readings, model.n_steps
     known = np.flatnonzero(~np.isnan(remembered))
     if not len(known):
         return 0

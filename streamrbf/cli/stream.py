@@ -29,6 +29,7 @@ def stream(
         float, typer.Option(metavar="SECONDS", min=0, help="The longest wait before saving.")
     ] = 30,
     missing: shared.Missing = None,
+    day_first: shared.DayFirst = None,
     decimal: shared.Decimal = None,
     time_format: shared.TimeFormat = None,
     encoding: shared.Encoding = None,
@@ -51,9 +52,8 @@ def stream(
     model = models.open_model(saved, horizon or 1, period, keyed=key is not None)
     learned_inputs = models.input_names(model)
     inputs = inputs or list(map(str, learned_inputs))
-    options = ReadOptions(
-        target or "", inputs, time, key, missing or (), None, decimal, time_format, None, encoding
-    )
+    spelling = (missing or (), day_first, decimal, time_format, None, encoding)
+    options = ReadOptions(target or "", inputs, time, key, *spelling)
     answerer = Answerer(model, horizon or models.pattern_of(model).horizon, level)
-    reader = LineReader(options, learned_inputs, answerer.kind)
+    reader = LineReader(options, learned_inputs, models.last_time(model))
     serve(reader, answerer, checkpoint, save_every, encoding or "utf-8-sig")

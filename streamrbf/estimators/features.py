@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from river import base
 
-from streamrbf.core.compiler import direct
-from streamrbf.core.family.clustering import cluster_sample
-from streamrbf.core.state import Net
-from streamrbf.core.vector import Array
+from streamrbf.checks import check_whole
 from streamrbf.estimators.base import NetworkEstimator
-from streamrbf.estimators.frames import frame_like, read_table
-from streamrbf.estimators.named import NamedNetwork, Row
-from streamrbf.settings import Settings, check_whole
+from streamrbf.jit.interrupts import in_slices
+from streamrbf.jit.vector import Array
+from streamrbf.network.clustering import cluster_sample
+from streamrbf.network.loops import predict_sample
+from streamrbf.network.settings import Settings
+from streamrbf.tables.frames import frame_like, read_table
+from streamrbf.tables.values import Row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,17 +30,6 @@ UNSUPERVISED: dict[str, Any] = {
     "tracking": False,
     "memory": 1000,
 }
-
-
-class _Layer(NamedNetwork):
-    @functools.cached_property
-    def cluster(self) -> Callable[[Net], None]:
-        return direct(cluster_sample, self.net)
-
-    def activations(self) -> Array:
-        net, first = self.net, self.width + 1
-        self.predict(net)
-        return net.now.terms[first : first + net.model.layer.n_units]
 
 
 class RBFFeatures(NetworkEstimator, base.Transformer):
@@ -69,10 +58,11 @@ class RBFFeatures(NetworkEstimator, base.Transformer):
     >>> model = RBFFeatures() | linear_model.LogisticRegression(optim.SGD(0.3))
     >>> evaluate.progressive_val_score(datasets.Bananas(), model, metrics.Accuracy()).get() > 0.85
     True
-    """
 
-    _named: _Layer
-    _naming = _Layer
+    References
+    ----------
+    Moody and Darken (1989), Fast learning in networks of locally-tuned processing units.
+    """
 
     def __init__(
         self,
@@ -83,41 +73,49 @@ class RBFFeatures(NetworkEstimator, base.Transformer):
         normalize: bool = False,
     ) -> None:
         check_whole("max_units", max_units, 1, MOST_UNITS)
-        self._start(locals())
+        self.max_units, self.basis, self.width = max_units, basis, width
+        self.scale, self.normalize = scale, normalize
+        self._start()
 
-    def _settings(self, **changed: Any) -> Settings:
-        return dataclasses.replace(super()._settings(**changed), **UNSUPERVISED)
+    def _settings(self) -> Settings:
+        return Settings(**self._arguments(), **UNSUPERVISED)
 
     def units(self) -> pd.DataFrame:
         """Return a row for each unit: its center and widths, in the data's own units."""
         return super().units().iloc[:, 1:]
 
     def learn_one(self, x: Row) -> None:
-        named = self._named
-        named.load(x, grow=True)
-        named.cluster(named.net)
+        self._load(x, grow=True)
+        cluster_sample.quick(self._net)
 
     def transform_one(self, x: Row) -> dict[Hashable, float]:
-        self._named.load(x)
-        activations = self._named.activations().tolist()
+        self._load(x)
+        activations = self._activations().tolist()
         return dict(zip(_unit_names(len(activations)), activations, strict=True))
+
+    def _activations(self) -> Array:
+        net, first = self._net, self._inputs.width + 1
+        predict_sample.quick(net)
+        return net.now.terms[first : first + net.model.layer.n_units]
 
     def learn_many(self, X: Any) -> None:
         """Learn the rows of a frame or array in order, just as `learn_one` would."""
-        named, (names, values) = self._named, read_table(X)
-        for _, table in named.stretches(names, values, np.ones(len(values), bool)):
-            for row in table:
-                named.inputs[:] = row
-                named.cluster(named.net)
+        names, values = read_table(X)
+        for _, table in self._stretches(names, values, np.ones(len(values), bool)):
+            in_slices(functools.partial(self._cluster, table), len(table))
+
+    def _cluster(self, table: Array, rows: slice) -> None:
+        for row in table[rows]:
+            self._inputs.buffer[:] = row
+            cluster_sample.quick(self._net)
 
     def transform_many(self, X: Any) -> Any:
         """Return a column for each unit, as a frame for a frame and an array for an array."""
-        named = self._named
-        table = named.table(X)
+        table = self._table(X)
         features = np.empty((len(table), self.n_units))
         for row, activations in zip(table, features, strict=True):
-            named.inputs[:] = row
-            activations[:] = named.activations()
+            self._inputs.buffer[:] = row
+            activations[:] = self._activations()
         return frame_like(X, list(_unit_names(self.n_units)), features)
 
 

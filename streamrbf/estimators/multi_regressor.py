@@ -9,28 +9,22 @@ import narwhals as nw
 import numpy as np
 from river import base
 
-from streamrbf.core.state import LARGEST
-from streamrbf.core.vector import Array
-from streamrbf.estimators.frames import (
-    check_weight,
-    floats,
-    frame_like,
-    number,
-    read_table,
-    read_weights,
-)
-from streamrbf.estimators.named import Row
 from streamrbf.estimators.outputs import NamedOutputs
-from streamrbf.estimators.supervised import SupervisedEstimator
-from streamrbf.intervals import check_level, interval
-from streamrbf.values import in_order
+from streamrbf.jit.vector import Array
+from streamrbf.network.loops import bounds, learn_sample, predict_sample
+from streamrbf.network.state import LARGEST
+from streamrbf.tables.frames import frame_like, read_table, read_weights
+from streamrbf.tables.intervals import Interval, check_level
+from streamrbf.tables.values import Row, in_order, number, read_weight
 
 
-class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
+class RBFMultiRegressor(NamedOutputs, base.MultiTargetRegressor):
     """A radial basis function network that learns several targets on one hidden layer.
 
     Each target is scaled by itself. A sample may lack some targets, or give them as None or NaN,
-    and a new target may come at any time. The parameters are those of `RBFRegressor`.
+    and a new target may come at any time.
+
+    {parameters}
 
     Examples
     --------
@@ -43,16 +37,10 @@ class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
     {'cos': 0.5, 'sin': 0.8}
     """
 
-    _named: NamedOutputs
-    _naming = NamedOutputs
-
     @property
     def targets(self) -> list[Hashable]:
         """The targets that have had a value, in the order of the predicted columns."""
-        return list(self._named.outputs)
-
-    def _output_names(self) -> list[Any]:
-        return self.targets or super()._output_names()
+        return list(self._outputs.names)
 
     def _unit_test_skips(self) -> set[str]:
         # The first reads the result as one column. The second fails on its own sparse data set.
@@ -64,36 +52,30 @@ class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
             raise TypeError(
                 f"y must be a dict of targets, not {y!r:.60}. For one, use RBFRegressor."
             )
-        named, w = self._named, number(w, "w")
-        check_weight(w)
+        w = read_weight(w)
         numbers = {
             name: value if type(value) is float else number(value, f"Target {name!r}")
             for name, value in y.items()
         }
         known = {name: value for name, value in numbers.items() if abs(value) <= LARGEST and w}
-        new = named.new_outputs(list(known), len(x))
-        named.load(x, grow=bool(known))
+        new = self._new_outputs(known, len(x))
+        self._load(x, grow=bool(known))
         if new:
-            named.name_outputs(in_order(new))
+            self._name_outputs(in_order(new))
         if known:
-            row = [known.get(name, np.nan) for name in named.outputs]
-            named.count_examples(row)
-            named.net.targets[: len(row)] = row
-            named.learn(named.net, row[0], w)
+            self._outputs.load(known)
+            self._count_examples(self._outputs.buffer)
+            learn_sample.quick(self._net, self._outputs.buffer.item(0), w)
 
     def predict_one(self, x: Row, with_interval: bool = False, level: float = 0.9) -> Any:
         """Return each target's prediction, or a `river.conf.Interval` that holds it at `level`."""
-        named = self._named
-        named.load(x)
-        named.predict(named.net)
-        predictions = dict(zip(named.outputs, named.net.prediction.tolist(), strict=False))
+        self._load(x)
+        predict_sample.quick(self._net)
+        names = self._outputs.names
         if not with_interval:
-            return predictions
+            return dict(zip(names, self._net.prediction.tolist(), strict=False))
         level = check_level(level)
-        return {
-            name: interval(value, named.half_width(named.net, output, level))
-            for output, (name, value) in enumerate(predictions.items())
-        }
+        return {name: Interval(*bounds.quick(self._net, k, level)) for k, name in enumerate(names)}
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn the rows in order. `y` has a column for each target, or is a series of dicts."""
@@ -101,7 +83,7 @@ class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
 
     def predict_many(self, X: Any) -> Any:
         """Return a column for each of `targets`, as a frame for a frame, else as an array."""
-        return self._columns(X, self._named.network.predict(self._named.table(X)))
+        return self._columns(X, self._network.predict(self._table(X)))
 
     def run(self, X: Any, y: Any, w: Any = 1.0) -> Any:
         """Learn the rows in order. Return each row's predictions, made before it was learned."""
@@ -111,29 +93,27 @@ class RBFMultiRegressor(SupervisedEstimator, base.MultiTargetRegressor):
         return frame_like(X, self.targets, predictions[:, : len(self.targets)])
 
     def _run(self, X: Any, y: Any, w: Any) -> Array:
-        named, (names, values) = self._named, read_table(X)
+        names, values = read_table(X)
         weights, (columns, table) = read_weights(w, len(values)), _read_targets(y, len(values))
-        taught = _taught(columns, table[weights > 0])
-        new = named.new_outputs(taught, len(names))
-        stretches = named.stretches(names, values, (abs(table) <= LARGEST).any(1) & (weights > 0))
-        named.name_outputs(in_order(new))
-        targets = _by_output(named, columns, table)
-        return np.vstack([named.run(x, targets[rows], weights[rows]) for rows, x in stretches])
+        new = self._new_outputs(_taught(columns, table[weights > 0]), len(names))
+        stretches = self._stretches(names, values, (abs(table) <= LARGEST).any(1) & (weights > 0))
+        self._name_outputs(in_order(new))
+        targets = self._by_output(columns, table)
+        return np.vstack([self._run_rows(x, targets[rows], weights[rows]) for rows, x in stretches])
 
-    def _read_history(self, y: Any, length: int, named: NamedOutputs) -> Array:
+    def _read_history(self, y: Any, length: int) -> Array:
         columns, table = _read_targets(y, length)
-        named.name_outputs(in_order(_taught(columns, table)))
-        return _by_output(named, columns, table)
+        self._name_outputs(in_order(_taught(columns, table)))
+        return self._by_output(columns, table)
+
+    def _by_output(self, columns: list[Hashable], table: Array) -> Array:
+        unnamed = np.full((len(table), 1), np.nan)
+        return self._outputs.arrange(columns, table) if self.targets else unnamed
 
 
 def _read_targets(y: Any, length: int) -> tuple[list[Hashable], Array]:
     rows = nw.from_native(y, series_only=True, pass_through=True)
-    rows = rows.to_list() if isinstance(rows, nw.Series) else rows
-    if isinstance(rows, list) and rows and all(isinstance(row, Mapping) for row in rows):
-        columns = list(dict.fromkeys(name for row in rows for name in row))
-        table = floats([[row.get(name) for name in columns] for row in rows], "A target")
-    else:
-        columns, table = read_table(y, "Target")
+    columns, table = read_table(rows.to_list() if isinstance(rows, nw.Series) else y, "Target")
     if len(table) != length:
         raise ValueError(f"y needs one row for each of {length} rows, not {len(table)}.")
     return columns, table
@@ -145,11 +125,3 @@ def _taught(columns: list[Hashable], table: Array) -> list[Hashable]:
     if known.any() and columns == list(range(len(columns))):
         return columns
     return [columns[column] for column in np.flatnonzero(known)]
-
-
-def _by_output(named: NamedOutputs, columns: list[Hashable], table: Array) -> Array:
-    targets = np.full((len(table), named.network.n_outputs), np.nan)
-    for column, name in enumerate(columns):
-        if name in named.output_positions:
-            targets[:, named.output_positions[name]] = table[:, column]
-    return targets

@@ -3,44 +3,34 @@
 from __future__ import annotations
 
 import abc
-from dataclasses import dataclass
+import dataclasses
 from typing import Any, ClassVar, Self
 
 from streamrbf.batch.plan import Plan, check_room
-from streamrbf.core.vector import Array
 from streamrbf.estimators.base import NetworkEstimator
-from streamrbf.estimators.frames import read_table, read_weights
-from streamrbf.network import Network
+from streamrbf.jit.vector import Array
+from streamrbf.network.settings import Settings
+from streamrbf.tables.frames import read_table, read_weights
 
 
-@dataclass(eq=False, repr=False)
-class SupervisedEstimator(NetworkEstimator):
-    """The fields are the constructor's arguments, which `RBFRegressor` describes."""
-
-    max_units: int = 48
-    solver: str = "rls"
-    basis: str = "gaussian"
-    centers: str = "kmeans"
-    widths: str = "gradient"
-    width: float | None = None
-    growth: bool = True
-    learning_rate: float = 0.1
-    forgetting: float = 1.0
-    memory: int | None = None
-    tracking: bool = True
-    robust: bool = True
-    trend: str = "linear"
-    scale: bool = True
-    normalize: bool = False
+@dataclasses.dataclass(eq=False, repr=False)
+class SupervisedEstimator(NetworkEstimator, Settings):
+    """A subclass's docstring gets the settings' descriptions where it says {parameters}."""
 
     _one_hot: ClassVar[bool] = False
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.__doc__ and Settings.__doc__:
+            described = Settings.__doc__[Settings.__doc__.index("Parameters") :].rstrip()
+            cls.__doc__ = cls.__doc__.replace("{parameters}", described)
+
     def __post_init__(self) -> None:
-        self._start(vars(self))
+        self._start()
 
     @abc.abstractmethod
-    def _read_history(self, y: Any, length: int, named: Any) -> Array:
-        """Return a column for each output, NaN where missing, and name a new network's outputs."""
+    def _read_history(self, y: Any, length: int) -> Array:
+        """Return a column for each output, NaN where missing, and name a new model's outputs."""
 
     def _finish_fit(self, plan: Plan) -> None:
         """Fit whatever the estimator holds besides the network."""
@@ -93,16 +83,18 @@ class SupervisedEstimator(NetworkEstimator):
         """
         from streamrbf.batch.fitting import fit_network
 
-        settings, (names, values) = self._settings(), read_table(X)
-        named = self._naming(Network(settings, 0), [])
-        named.widen(names)
-        targets = self._read_history(y, len(values), named)
-        check_room(named.network, len(values))
+        # A new model is fitted, so that an error or Ctrl-C leaves this one as it was.
+        model, (names, values) = self.clone(), read_table(X)
+        model._widen(names)
+        targets = model._read_history(y, len(values))
+        check_room(model._network, len(values))
         if not isinstance(centers, str):
-            centers = named.table(centers)
-        plan = Plan(centers, widths, weights, ridge, goal, epochs, momentum, seed, progress)
-        inputs, row_weights = named.arrange(names, values), read_weights(w, len(values))
-        fit_network(named.network, inputs, targets, row_weights, plan, self._one_hot)
-        self._named = named
-        self._finish_fit(plan)
+            centers = model._table(centers)
+        ruled = widths is not None and self.width is None and not self._one_hot
+        width = 1.0 if ruled else model._network.settings.width
+        plan = Plan(centers, widths, width, weights, ridge, goal, epochs, momentum, seed, progress)
+        inputs, row_weights = model._arranged(names, values), read_weights(w, len(values))
+        fit_network(model._network, inputs, targets, row_weights, plan, self._one_hot)
+        model._finish_fit(plan)
+        vars(self).update(vars(model))
         return self

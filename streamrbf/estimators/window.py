@@ -8,11 +8,13 @@ from typing import Any, NoReturn
 import numpy as np
 from river import base
 
+from streamrbf.checks import check_whole
 from streamrbf.estimators.window_history import History
 from streamrbf.estimators.window_layout import TARGET, Layout, Row
-from streamrbf.lags import LagSpec
-from streamrbf.persistent import Persistent, State
-from streamrbf.values import is_whole
+from streamrbf.estimators.window_table import lag_table
+from streamrbf.saving.locking import locks_itself
+from streamrbf.saving.persistent import Persistent, State
+from streamrbf.tables.lags import LagSpec
 
 MAX_DELAY = 10_000_000
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
@@ -60,10 +62,7 @@ class SlidingWindow(Persistent, base.Transformer):
         clock: Hashable | None = None,
         max_delay: int = 10_000,
     ) -> None:
-        if not is_whole(max_delay) or not 0 <= max_delay <= MAX_DELAY:
-            raise ValueError(
-                f"max_delay must be a number of rows from 0 to {MAX_DELAY:,}, got {max_delay!r}."
-            )
+        check_whole("max_delay", max_delay, 0, MAX_DELAY)
         names = tuple(by) if isinstance(by, list | tuple) else () if by is None else (by,)
         if not all(isinstance(name, Hashable) for name in (*names, clock)):
             raise TypeError(f"by and clock must name features, got {by!r} and {clock!r}.")
@@ -81,40 +80,44 @@ class SlidingWindow(Persistent, base.Transformer):
         # Only then does a pipeline transform a row before the window learns it.
         return True
 
+    @locks_itself
     def transform_one(self, x: Row) -> Row:
         """Return `x` with its lags. Without a clock, this alters no lag."""
-        series = self._history.steady
-        if series is None or x.keys() != series.keys:
-            return self._history.transform(x)
-        series.asked.append(x)
-        features = {**series.past, **x}
-        for name in series.hidden:
-            del features[name]
-        return features
+        with self._lock:
+            history = self._history
+            series = history.steady
+            if series is None or x.keys() != history.keys:
+                return history.transform(x)
+            series.asked.append(x)
+            features = {**series.ring.past, **x}
+            for name in history.hidden:
+                del features[name]
+            return features
 
+    @locks_itself
     def learn_one(self, x: Row, y: Any = None) -> None:
         """Add a row to its series. A missing target still takes its place in time."""
-        history = self._history
-        series = history.steady
-        if (
-            series is None
-            or x.keys() != series.keys
-            or not _NUMBERS.issuperset(map(type, x.values()))
-            or (type(y) not in _NUMBERS and history.blank)
-        ):
-            history.learn(x, y)
-            return
-        series.rows.append({**x, TARGET: y} if history.blank else {**x})
-        series.refresh()
-        asked = series.asked
-        try:
-            on_time = asked.count(x) == len(asked)
-        except (TypeError, ValueError):  # an earlier call held a value that cannot compare
-            on_time = False
-        if on_time:
-            asked.clear()
-        else:
-            history.watch_for_late_labels(series, x)
+        with self._lock:
+            history = self._history
+            series = history.steady
+            if (
+                series is None
+                or x.keys() != history.keys
+                or not _NUMBERS.issuperset(map(type, x.values()))
+                or (type(y) not in _NUMBERS and history.blank)
+            ):
+                history.learn(x, y)
+                return
+            series.ring.push_complete({**x, TARGET: y} if history.blank else x)
+            asked = series.asked
+            try:
+                on_time = asked.count(x) == len(asked)
+            except (TypeError, ValueError):  # an earlier call held a value that cannot compare
+                on_time = False
+            if on_time:
+                asked.clear()
+            else:
+                history.watch_for_late_labels(series, x)
 
     def mark_break(self, x: Row | None = None) -> None:
         """End the recording, so that no later lag reaches back into it.
@@ -129,8 +132,6 @@ class SlidingWindow(Persistent, base.Transformer):
         `X` is a pandas or polars frame, an array or None, and the result is of the same kind (an
         array for None). `y` is matched by position. The window's own history is not touched.
         """
-        from streamrbf.estimators.window_table import lag_table
-
         return lag_table(self._history.layout, self._history.by, self.clock, X, y)
 
     def transform_many(self, X: Any) -> NoReturn:
@@ -141,12 +142,12 @@ class SlidingWindow(Persistent, base.Transformer):
         """Refuse: use `transform_table`."""
         raise NotImplementedError(_NO_BATCHES)
 
-    def _state(self) -> State:
+    def _facts(self) -> State:
         return self._history.state()
 
-    def _restore(self, state: State) -> None:
+    def _reopen(self, facts: State) -> None:
         try:
-            self._history.restore(state)
+            self._history.restore(facts)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"The saved window is damaged: {error}.") from error
 

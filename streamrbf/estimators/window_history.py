@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from streamrbf.estimators.window_layout import TARGET, Layout, Row, reading
+from streamrbf.estimators.window_layout import ENCODE_TARGET, TARGET, Layout, Row
 from streamrbf.estimators.window_series import ClockedSeries, CountedSeries, warn_if_late
-from streamrbf.persistent import State
-from streamrbf.values import instant, is_datetime, is_missing
+from streamrbf.saving.persistent import State
+from streamrbf.tables.times import Kind, choose_clock, instant, same_kind
+from streamrbf.tables.values import is_missing, number, read_row
 
 MAX_SERIES = 1_000_000
-ENCODE_INPUT = "Put preprocessing.OneHotEncoder in front, or drop it with compose.Discard."
-ENCODE_TARGET = "With class labels, use target_lags=0."
 
 
 class History:
@@ -28,23 +27,27 @@ class History:
         self.by = by
         self.clock = clock  # as named by the user, or as found in the first row with a datetime
         self.capacity = max_delay + layout.depth + 1
-        self.time_kind: str | None = None
+        self.time_kind: Kind = None
         self.series: dict[tuple[Hashable, ...], Any] = {}
         self.blank: Row = dict.fromkeys(layout.first_targets, math.nan)  # targets not yet known
         self.warned = False
-        self.steady: CountedSeries | None = None  # the only series, while the short route is open
+        # While the short route is open: the only series, its inputs, and the hidden ones.
+        self.steady: CountedSeries | None = None
+        self.keys: frozenset[Hashable] = frozenset()
+        self.hidden: tuple[Hashable, ...] = ()
 
     def transform(self, x: Row) -> Row:
         key, clock, inputs = self._split(x)
         if clock is None:
             series = self._series(key, clock)
-            past = series.lags(self.layout, inputs, self.blank)
+            self.layout.plan(tuple(inputs | self.blank))
+            past = series.ring.past
             series.asked.append(x)
             self.series[key] = series
         else:
             kind, time = self._time(x, clock)
             series = self._series(key, clock)
-            past = series.lags(self.layout, inputs, self.blank, time)
+            past = series.lags(inputs | self.blank, time)
             self._keep_clocked(key, series, clock, kind)
         return self.layout.with_present(past, inputs)
 
@@ -53,13 +56,15 @@ class History:
         targets = self._targets(y)
         series = self._series(key, clock)
         if clock is None:
-            series.push(self.layout, inputs, targets)
+            hidden = self.layout.plan(tuple(inputs | targets)).hidden
+            series.ring.push(inputs | targets)
             self.series[key] = series
             single = not self.by and targets.keys() <= {TARGET}
-            self.steady = series if single and series.keys is not None else None
+            self.steady = series if single and series.ring.holds_only(inputs | targets) else None
+            self.keys, self.hidden = frozenset(inputs), hidden
         else:
             kind, time = self._time(x, clock)
-            series.push(self.layout, inputs, targets, time)
+            series.push(inputs | targets, time)
             self._keep_clocked(key, series, clock, kind)
         self.blank = dict.fromkeys(targets, math.nan)
         if clock is None:
@@ -82,18 +87,13 @@ class History:
 
     def _split(self, x: Row) -> tuple[tuple[Hashable, ...], Hashable | None, Row]:
         """Return a row's series, the name of its clock and its inputs."""
-        inputs, datetimes = {}, []
-        for name, value in x.items():
-            if name in self.by or (name == self.clock and name is not None):
-                continue
-            if type(value) is float:
-                inputs[name] = value
-            elif is_datetime(value):
-                datetimes.append(name)
-            else:
-                inputs[name] = reading(name, value, ENCODE_INPUT)
+        hidden = self.by if self.clock is None else (*self.by, self.clock)
+        inputs, datetimes = read_row(
+            {k: v for k, v in x.items() if k not in hidden} if hidden else x
+        )
         self.layout.check_inputs(inputs)
-        return self._key(x), choose_clock(self.clock, datetimes), inputs
+        clock = choose_clock(datetimes, "clock=") if self.clock is None else self.clock
+        return self._key(x), clock, inputs
 
     def _key(self, x: Row) -> tuple[Hashable, ...]:
         key = []
@@ -104,22 +104,18 @@ class History:
             key.append(value.item() if isinstance(value, np.generic) else value)
         return tuple(key)
 
-    def _time(self, x: Row, clock: Hashable) -> tuple[str, float]:
+    def _time(self, x: Row, clock: Hashable) -> tuple[Kind, float]:
         try:
             kind, time = instant(x.get(clock))
         except ValueError as error:
             raise ValueError(f"Every row needs a time in its clock {clock!r}: {error}.") from None
-        if self.time_kind not in (None, kind):
-            raise ValueError(
-                f"The clock {clock!r} was a {self.time_kind} and is now a {kind}. Keep to one."
-            )
-        return kind, time
+        return same_kind(self.time_kind, kind), time
 
     def _targets(self, y: Any) -> Row:
         if not self.layout.has_targets or is_missing(y):
             return self.blank
         columns = self.layout.target_columns(y)
-        known = {name: reading(name, value, ENCODE_TARGET) for name, value in columns.items()}
+        known = {name: number(value, repr(name), ENCODE_TARGET) for name, value in columns.items()}
         if TARGET in known or TARGET in self.blank:
             return known
         return self.blank | known
@@ -133,10 +129,14 @@ class History:
                 f"by= has met {MAX_SERIES:,} series, which is the limit. It should name a sensor "
                 "or a recording, not something that is new in each row."
             )
-        return CountedSeries(self.layout.depth) if clock is None else ClockedSeries(self.capacity)
+        return (
+            CountedSeries(self.layout)
+            if clock is None
+            else ClockedSeries(self.layout, self.capacity)
+        )
 
     def _keep_clocked(
-        self, key: tuple[Hashable, ...], series: ClockedSeries, clock: Hashable, kind: str
+        self, key: tuple[Hashable, ...], series: ClockedSeries, clock: Hashable, kind: Kind
     ) -> None:
         if self.clock is None:  # rows from before the first datetime have no place in time
             self.series.clear()
@@ -162,14 +162,5 @@ class History:
             if len(key) != len(self.by):
                 raise ValueError("its series do not match by=")
             series = self._series(tuple(key), self.clock)
-            series.restore(saved, self.layout)
+            series.restore(saved)
             self.series[tuple(key)] = series
-
-
-def choose_clock(named: Hashable | None, datetimes: list[Any]) -> Hashable | None:
-    """Return the named clock, or else the only feature that holds a datetime."""
-    if named is not None or not datetimes:
-        return named
-    if len(datetimes) > 1:
-        raise ValueError(f"{datetimes} all hold datetimes. Say which is the time with clock=.")
-    return datetimes[0]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import collections
-import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from streamrbf.lags import LagSpec, input_lags, lag_name, output_lags
-from streamrbf.values import is_missing, is_number
+import numpy as np
+
+from streamrbf.tables.lags import LagSpec, input_lags, lag_name, output_lags
 
 TARGET = "target"
 MAX_FEATURES = 100_000
+ENCODE_TARGET = " With class labels, use target_lags=0."
 _CACHED_PLANS = 32
 
 Row = dict[Any, Any]
@@ -20,7 +21,8 @@ Row = dict[Any, Any]
 class Plan(NamedTuple):
     """The features of one set of columns."""
 
-    past: tuple[tuple[Hashable, int, Hashable], ...]  # name, offset (minus the lag), column
+    names: list[Hashable]  # of the lagged features
+    taps: np.ndarray  # their columns' positions, and their lags
     hidden: tuple[Hashable, ...]  # columns whose present value is not a feature
 
 
@@ -35,7 +37,6 @@ class Layout:
         self._default_target_lags = targets.default
         self._named_target_lags = {f"{TARGET}.{name}": own for name, own in targets.named.items()}
         self.first_targets = tuple(self._named_target_lags) or (TARGET,) * self.has_targets
-        self._past_lags = sorted({*self.inputs.used, *targets.used} - {0})
         self._plans: dict[tuple[Hashable, ...], Plan] = {}
 
     def is_target(self, column: Hashable) -> bool:
@@ -65,22 +66,8 @@ class Layout:
             plan = self._plans[columns] = self._new_plan(columns)
         return plan
 
-    def past(self, rows: Sequence[Row], end: int, available: int, present: Row) -> Row:
-        """Return the lags of `present`, which follows the `available` rows before `rows[end]`.
-
-        Those that are absent, NaN or before the start are left out.
-        """
-        columns = dict(present)
-        for lag in self._past_lags:
-            if lag > available:
-                break
-            columns.update(rows[end - lag])
-        lagged = {}
-        for name, offset, column in self.plan(tuple(columns)).past:
-            value = rows[end + offset].get(column, math.nan) if -offset <= available else math.nan
-            if value == value:
-                lagged[name] = value
-        return lagged
+    def is_lagged(self, column: Hashable) -> bool:
+        return any(self._lags_of(column))
 
     def with_present(self, past: Row, inputs: Row) -> Row:
         features = past | inputs
@@ -101,21 +88,13 @@ class Layout:
                 f"These lags make {count:,} features, and the limit is {MAX_FEATURES:,}. "
                 "Use fewer lags or fewer inputs."
             )
-        past = tuple((lag_name(c, lag), -lag, c) for c in columns for lag in lags[c] if lag)
-        for name, uses in collections.Counter([*columns, *(entry[0] for entry in past)]).items():
+        taps = [(at, lag) for at, column in enumerate(columns) for lag in lags[column] if lag]
+        names = [lag_name(columns[at], lag) for at, lag in taps]
+        for name, uses in collections.Counter([*columns, *names]).items():
             if uses > 1:
                 raise ValueError(
                     f"Two features would be called {name!r}. Rename the input, for example with "
                     "compose.Renamer."
                 )
         hidden = tuple(c for c in columns if 0 not in lags[c] and not self.is_target(c))
-        return Plan(past, hidden)
-
-
-def reading(name: Hashable, value: Any, way_out: str) -> float:
-    """Return a number or NaN. Anything else would come back as a lag and fail later rows too."""
-    if is_number(value):
-        return float(value)
-    if is_missing(value):
-        return math.nan
-    raise TypeError(f"{name!r} is {value!r}, and a window holds numbers only. {way_out}")
+        return Plan(names, np.array(taps, float).reshape(-1, 2).T.copy(), hidden)

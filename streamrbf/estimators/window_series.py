@@ -5,12 +5,12 @@ from __future__ import annotations
 import warnings
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Hashable
 from typing import Any
 
 from streamrbf.estimators.window_layout import Layout, Row
-from streamrbf.persistent import State
-from streamrbf.values import is_number
+from streamrbf.estimators.window_ring import NamedRing
+from streamrbf.saving.persistent import State
+from streamrbf.tables.values import is_number
 
 _REMEMBERED_CALLS = 2000
 _LATE_ROWS_TO_WARN = 10
@@ -19,44 +19,14 @@ _LATE_ROWS_TO_WARN = 10
 class CountedSeries:
     """A series with no clock: only learning moves it on."""
 
-    __slots__ = ("alike", "asked", "hidden", "keys", "late", "past", "plan", "rows", "unanswered")
+    __slots__ = ("asked", "late", "ring", "unanswered")
 
-    def __init__(self, depth: int) -> None:
-        self.rows: deque[Row] = deque(maxlen=depth)
-        self.alike = 0  # how many of the latest rows have the same columns
-        # Once all rows are alike: their input keys, their plan and the next row's lags.
-        self.keys: frozenset[Hashable] | None = None
-        self.plan: tuple[tuple[Hashable, int, Hashable], ...] = ()
-        self.hidden: tuple[Hashable, ...] = ()
-        self.past: Row = {}
+    def __init__(self, layout: Layout) -> None:
+        self.ring = NamedRing(layout)
         # Rows transformed since the last one was learned, and earlier ones still not learned.
         self.asked: deque[Row] = deque(maxlen=_REMEMBERED_CALLS)
         self.unanswered: deque[int] = deque(maxlen=_REMEMBERED_CALLS)
         self.late = 0
-
-    def lags(self, layout: Layout, inputs: Row, blank: Row) -> Row:
-        if inputs.keys() == self.keys:
-            return self.past
-        return layout.past(self.rows, 0, len(self.rows), inputs | blank)
-
-    def push(self, layout: Layout, inputs: Row, targets: Row) -> None:
-        row = inputs | targets
-        plan = layout.plan(tuple(row))
-        self.alike = self.alike + 1 if self.rows and row.keys() == self.rows[-1].keys() else 1
-        self.rows.append(row)
-        self.keys = None
-        if self.alike >= layout.depth:
-            self.keys = frozenset(inputs)
-            self.plan, self.hidden = plan
-            self.refresh()
-
-    def refresh(self) -> None:
-        rows = self.rows
-        self.past = {
-            name: value
-            for name, offset, column in self.plan
-            if (value := rows[offset][column]) == value
-        }
 
     def count_if_late(self, x: Row) -> None:
         """Count `x` as late if its prediction came before the previous row was learned."""
@@ -72,12 +42,11 @@ class CountedSeries:
         self.asked.clear()
 
     def state(self) -> State:
-        return {"rows": [{key: float(value) for key, value in row.items()} for row in self.rows]}
+        return {"rows": self.ring.rows()}
 
-    def restore(self, state: State, layout: Layout) -> None:
+    def restore(self, state: State) -> None:
         for row in _checked_rows(state["rows"]):
-            targets = {key: row.pop(key) for key in list(row) if layout.is_target(key)}
-            self.push(layout, row, targets)
+            self.ring.push(row)
 
 
 def warn_if_late(series: CountedSeries) -> bool:
@@ -95,25 +64,28 @@ def warn_if_late(series: CountedSeries) -> bool:
 class ClockedSeries:
     """A series whose rows are filed by time as they are transformed, so labels may be late."""
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+    def __init__(self, layout: Layout, capacity: int) -> None:
+        self.layout, self.capacity, self.ring = layout, capacity, NamedRing(layout)
+        self.head = self.highest = (
+            0  # the ring holds the rows before the first, and reached the last
+        )
         self.times: list[float] = []
         self.rows: list[Row] = []
         self.waiting: dict[float, Row] = {}  # the lags given to each time not yet learned
         self.breaks: list[float] = []  # the last time of each finished recording
         self.trimmed = False
 
-    def lags(self, layout: Layout, inputs: Row, blank: Row, time: float) -> Row:
-        row = inputs | blank
-        layout.plan(tuple(row))  # refuses bad names before anything is filed
+    def lags(self, row: Row, time: float) -> Row:
+        self.layout.plan(tuple(row))  # refuses bad names before anything is filed
         if self._restarts_at(time):
             self.times, self.rows, self.waiting, self.breaks = [], [], {}, []
             self.trimmed = False
         index = bisect_left(self.times, time)
         if time in self.waiting:
             self.rows[index] = row
+            self._changed(index)
             return self.waiting[time]
-        past = layout.past(self.rows, index, self._available(index, time, layout.depth), row)
+        past = self._past(index, min(self._available(index, time), self.layout.depth))
         if index == len(self.times) or self.times[index] != time:
             self.times.insert(index, time)
             self.rows.insert(index, row)
@@ -121,12 +93,30 @@ class ClockedSeries:
             self._trim()
         return past
 
-    def push(self, layout: Layout, inputs: Row, targets: Row, time: float) -> None:
-        self.lags(layout, inputs, targets, time)
+    def push(self, row: Row, time: float) -> None:
+        self.lags(row, time)
         index = bisect_left(self.times, time)
         if self.times[index] == time:  # unless it was the oldest, and trimmed at once
-            self.rows[index] = inputs | targets
+            self.rows[index] = row
+            self._changed(index)
             self.waiting.pop(time, None)
+
+    def _changed(self, index: int) -> None:
+        """Take the ring back to before a row, if the next lags may reach it."""
+        if index < self.head and index >= self.highest - self.layout.depth:
+            self.head -= self.ring.rewind(self.head - index)
+
+    def _past(self, index: int, reach: int) -> Row:
+        """Bring the ring to a row, whose lags reach this far back."""
+        ring, behind = self.ring, index - self.head
+        known = min(ring.known + behind, self.layout.depth)
+        if index < self.highest or not 0 < behind <= reach or known != reach:
+            ring.restart()
+            self.head = index - reach
+        for row in self.rows[self.head : index]:
+            ring.push(row)
+        self.head = self.highest = index
+        return ring.past
 
     def mark_break(self) -> None:
         if self.times and not self._at_break():
@@ -139,11 +129,11 @@ class ClockedSeries:
         """After a break, an earlier time that awaits no label starts the clock anew."""
         return self._at_break() and time <= self.times[-1] and time not in self.waiting
 
-    def _available(self, index: int, time: float, depth: int) -> int:
+    def _available(self, index: int, time: float) -> int:
         """Count the rows of the same recording before `index`."""
         if recording := bisect_left(self.breaks, time):
             return index - bisect_left(self.times, self.breaks[recording - 1]) - 1
-        if self.trimmed and index < depth:
+        if self.trimmed and index < self.layout.depth:
             raise ValueError(
                 "This row is older than the history that the window keeps. Raise max_delay if "
                 "labels come this late, or call mark_break() before going back in time."
@@ -158,7 +148,7 @@ class ClockedSeries:
                 self.waiting.pop(time, None)
             del self.times[:excess], self.rows[:excess]
             del self.breaks[: bisect_left(self.breaks, self.times[0])]
-            self.trimmed = True
+            self.trimmed, self.head, self.highest = True, self.head - excess, self.highest - excess
 
     def state(self) -> State:
         return {
@@ -169,14 +159,14 @@ class ClockedSeries:
             "trimmed": self.trimmed,
         }
 
-    def restore(self, state: State, layout: Layout) -> None:
+    def restore(self, state: State) -> None:
         self.times, self.breaks = list(state["times"]), list(state["breaks"])
         self.rows = _checked_rows(state["rows"])
         waiting = state["waiting"]
         self.waiting = dict(zip(waiting, _checked_rows(waiting.values()), strict=True))
         self.trimmed = bool(state["trimmed"])
         for row in self.rows:
-            layout.plan(tuple(row))
+            self.layout.plan(tuple(row))
         if not (
             len(self.times) == len(self.rows)
             and all(is_number(time) and time == time for time in self.times)

@@ -2,30 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Self
 
 import numba
 import numpy as np
 
-from streamrbf.core.forecasting import members
-from streamrbf.core.vector import Array
-from streamrbf.estimators.forecaster import RBFForecaster
-from streamrbf.estimators.forecaster_readings import Readings, read_readings, seconds
-from streamrbf.estimators.forecaster_stream import MAX_STEPS, Stream
-from streamrbf.estimators.frames import floats
-from streamrbf.fleet.frames import as_times, read_long, write_long
-from streamrbf.fleet.roster import Keys, Roster, Route, copied, listed, read_keys
+from streamrbf.checks import check_whole
+from streamrbf.fleet.frames import read_long, write_long
+from streamrbf.fleet.registry import Keys, Registry, listed, read_keys
 from streamrbf.fleet.threads import share
-from streamrbf.intervals import check_level
-from streamrbf.persistent import Persistent, State
-from streamrbf.settings import check_whole
+from streamrbf.forecasting import loops
+from streamrbf.forecasting.forecaster import RBFForecaster
+from streamrbf.forecasting.layout import check_restored
+from streamrbf.forecasting.rebuilding import rebuild_forecaster
+from streamrbf.forecasting.stream import (
+    NO_BANDS,
+    NO_FUTURES,
+    NOTHING,
+    Forecasts,
+    Stream,
+    check_steps,
+)
+from streamrbf.jit.interrupts import in_slices
+from streamrbf.jit.vector import Array
+from streamrbf.saving.persistent import Persistent, State
+from streamrbf.tables.intervals import check_level
+from streamrbf.tables.readings import Readings, read_readings
+from streamrbf.tables.times import read_time, write_times
 
 MAX_THREADS = 1024
+FIRST_SLICE = 8000  # Rows for each thread, before Ctrl-C is first looked for.
+REHEARSED = 1000  # Members at a time, so that saving does not build a second fleet.
 
 
 def _holding(stream: Stream) -> RBFForecaster:
-    model = RBFForecaster(**stream.settings)
+    model = RBFForecaster(**stream.layout.arguments)
     model._stream = stream
     return model
 
@@ -62,67 +75,108 @@ class Fleet(Persistent):
             )
         if threads is not None:
             check_whole("threads", threads, 1, MAX_THREADS)
-        stream = model._stream
-        self.model, self.threads = _holding(copied(stream, stream.state, stream.kind)), threads
-        self._roster = Roster(stream)
+        with model._lock:
+            stream = model._stream
+            self.model = _holding(Stream(stream.layout, stream.state.copy(), stream.kind))
+        self.threads, self._registry = threads, Registry(self.model._stream)
 
-    def _state(self) -> State:
-        return self._roster.export()
+    def _facts(self) -> State:
+        return self._registry.facts()
 
-    def _restore(self, state: State) -> None:
-        self._roster.restore(state)
+    def _records(self) -> dict[str, Any]:
+        return {f"pool {n}": stack for n, stack in enumerate(self._registry.stacks())}
+
+    def _reopen(self, facts: State) -> None:
+        self._registry.reopen(facts)
+
+    def _resume(self, rebuild: bool) -> None:
+        for key, address in self._registry.address_of.items():
+            state, layout = loops.member_at(address), self._registry.pool_of[key].stream.layout
+            check_restored(state, whole=not rebuild)
+            if rebuild:
+                state.sizes = layout.sizes
+                rebuild_forecaster(layout, state)
+
+    @classmethod
+    def _rehearse(cls, saved: State) -> Self:
+        owned, working = saved["owned"], saved["working"]
+        fleet = cls._opened(saved | {"owned": owned | {"keys": [], "pools": []}})
+        for n, pool in enumerate(owned["pools"]):
+            for start in range(0, len(pool["places"]), REHEARSED):
+                rows = slice(start, start + REHEARSED)
+                keys = [owned["keys"][place] for place in pool["places"][rows]]
+                facts = {"keys": keys, "pools": [pool | {"places": np.arange(len(keys))}]}
+                own, work = (
+                    part | {"pool 0": {k: v[rows] for k, v in part[f"pool {n}"].items()}}
+                    for part in (owned, working)
+                )
+                cls._opened(saved | {"owned": own | facts, "working": work})
+        return fleet
 
     @property
     def keys(self) -> tuple[Hashable, ...]:
         """The members' keys, in the order that they joined."""
-        return self._roster.everyone()[0]
+        return self._registry.everyone()[0]
 
     @property
     def nbytes(self) -> int:
         """The memory that the members' models take."""
-        return sum(cohort.size * cohort.block_bytes for cohort in self._roster.cohorts.values())
+        return sum(pool.size * pool.block_bytes for pool in self._registry.pools.values())
 
     @property
     def surprise(self) -> Array:
         """Each member's `RBFForecaster.surprise` at its latest reading."""
-        return self._describe(self._addresses(None))[members.SURPRISE]
+        return self._describe(self._addresses(None))[loops.SURPRISE]
 
     @property
     def last_times(self) -> Array:
         """Each member's latest time learned, in UTC if it had a zone, or NaT or NaN."""
-        last = self._describe(self._addresses(None))[members.LAST]
-        return as_times(self._roster.template.kind, last)
+        last = self._describe(self._addresses(None))[loops.LAST]
+        return write_times(self._registry.template.kind, last)
 
     def __len__(self) -> int:
-        return len(self._roster.address_of)
+        return len(self._registry.address_of)
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self.keys)
 
     def __contains__(self, key: Hashable) -> bool:
-        return key in self._roster.address_of
+        return key in self._registry.address_of
 
     def __getitem__(self, key: Hashable) -> RBFForecaster:
         """Return a copy of a member, as an ordinary model."""
-        return _holding(self._roster.stream(key))
+        return _holding(self._registry.stream(key))
 
     def drop(self, keys: Any) -> None:
         """Forget these members. New keys reuse their memory."""
-        self._roster.drop(read_keys(keys))
+        self._registry.drop(read_keys(keys))
 
     def learn(self, keys: Any, values: Any, X: Any = None, t: Any = None) -> None:
         """Learn a reading for each key. New keys join, and a repeated key learns in order.
 
         `X` is a frame or array of inputs, a row a reading. `t` is one time for all, or one each.
         """
-        one_time = t is not None and not (hasattr(t, "__len__") and not isinstance(t, str))
-        keys, readings = read_keys(keys), read_readings(values, X, None if one_time else t)
-        if len(keys) != len(readings.values):
-            raise ValueError(f"There are {len(keys):,} keys for {len(readings.values):,} values.")
-        if one_time:
-            kind, time = seconds(t)
-            readings = readings._replace(kind=kind, times=np.full(len(keys), time))
-        self._learn(keys, readings)
+        self._learn(*_read(keys, values, X, t))
+
+    def run(
+        self,
+        keys: Any,
+        values: Any,
+        X: Any = None,
+        t: Any = None,
+        horizon: int | None = None,
+        xs: Any = None,
+        level: float = 0.9,
+    ) -> Forecasts:
+        """Do as `learn` does, and return the forecast made after each reading."""
+        (keys, readings), steps = (
+            _read(keys, values, X, t),
+            check_steps(horizon, self.model.horizon),
+        )
+        futures = self._registry.template.futures(xs, len(keys), steps)
+        out = Forecasts.room(len(keys), steps)
+        self._learn(keys, readings, (futures, check_level(level), *out))
+        return Forecasts.of(*out)
 
     def learn_frame(
         self,
@@ -137,22 +191,30 @@ class Fleet(Persistent):
         `inputs` names further columns to learn from, beside those that are known ahead. A row
         without a time is skipped.
         """
-        names = [*self._known_ahead(), *([inputs] if isinstance(inputs, str) else inputs)]
+        layout = self._registry.template.layout
+        names: list[Any] = [
+            *layout.names[: layout.n_ahead],
+            *([inputs] if isinstance(inputs, str) else inputs),
+        ]
         self._learn(*read_long(frame, key, time, value, list(dict.fromkeys(names))))
 
-    def _learn(self, keys: Keys, readings: Readings) -> None:
-        if len(keys):
-            for route in self._roster.route(keys, readings.names, readings.kind):
-                self._teach(route, readings._replace(kind=self._roster.template.kind))
+    def _learn(self, keys: Keys, readings: Readings, answers: tuple[Any, ...] = ()) -> None:
+        registry = self._registry
+        routes = registry.route(keys, readings.names, readings.kind) if len(keys) else []
+        for pool, addresses, rows in routes:
+            table = pool.stream.table(readings._replace(kind=registry.template.kind))
+            self._share(addresses, rows, table, *(answers or (NO_FUTURES, 0.0, NO_BANDS, NOTHING)))
 
-    def _teach(self, route: Route, readings: Readings) -> None:
-        cohort, addresses, rows = route
-        table = cohort.stream.table(readings)
+    def _share(self, addresses: Array, rows: Array, *rest: Any) -> None:
+        """Call `loops.run_rows` on threads. A member's rows are together, and stay so."""
+        threads = self.threads or numba.config.NUMBA_NUM_THREADS
 
         def work(part: slice) -> None:
-            members.learn_members(addresses[part], rows[part], table)
+            some, own = addresses[part], rows[part]
+            runs = some if len(rest[0]) else own
+            share(lambda r: loops.run_rows(some[r], own[r], *rest), len(own), threads, runs)
 
-        share(work, len(rows), self._threads(), addresses)
+        in_slices(work, len(rows), FIRST_SLICE * min(threads, os.cpu_count() or 1))
 
     def forecast(self, horizon: int | None = None, xs: Any = None, keys: Any = None) -> Array:
         """Return the next readings, with a row for each of `keys`, or else of `fleet.keys`.
@@ -160,26 +222,14 @@ class Fleet(Persistent):
         `xs` holds the inputs that are known ahead: what a lone model takes, to be shared by all,
         or a mapping from each name to an array with a row a key and a column a step.
         """
-        steps = self.model.horizon if horizon is None else horizon
-        check_whole("horizon", steps, 0, MAX_STEPS)
-        addresses = self._addresses(keys)
-        futures, out = self._futures(xs, len(addresses), steps), np.empty((len(addresses), steps))
-
-        def work(part: slice) -> None:
-            own = futures if len(futures) == 1 else futures[part]
-            members.forecast_members(addresses[part], own, out[part])
-
-        share(work, len(out), self._threads(), None)
-        return out
+        return self._bands(horizon, xs, None, keys)[0]
 
     def forecast_interval(
         self, horizon: int | None = None, xs: Any = None, level: float = 0.9, keys: Any = None
     ) -> tuple[Array, Array]:
         """Return the lower and upper bounds that hold each reading at `level`."""
-        if isinstance(xs, float):
-            raise TypeError(f"The second argument is xs. For a level, write level={xs}.")
-        keys = None if keys is None else read_keys(keys)
-        return self._bounds(self.forecast(horizon, xs, keys), level, keys)
+        _, lower, upper = self._bands(horizon, xs, level, keys)
+        return lower, upper
 
     def forecast_frame(
         self,
@@ -195,52 +245,44 @@ class Fleet(Persistent):
         and a member's times are missing until it has had two.
         """
         keys = None if keys is None else read_keys(keys)
-        centers, kind, tables = self.forecast(horizon, xs, keys), self._roster.template.kind, {}
+        bands, kind, tables = (
+            self._bands(horizon, xs, level, keys),
+            self._registry.template.kind,
+            {},
+        )
         if kind:
             facts = self._describe(self._addresses(keys))[:, :, None]
-            ahead = np.arange(1, centers.shape[1] + 1)
-            tables["time"] = facts[members.GRID] + facts[members.STEP] * ahead
-        tables["forecast"] = centers
-        if level is not None:
-            tables["lower"], tables["upper"] = self._bounds(centers, level, keys)
+            ahead = np.arange(1, bands.shape[2] + 1)
+            tables["time"] = facts[loops.GRID] + facts[loops.STEP] * ahead
+        tables |= zip(("forecast", "lower", "upper"), bands, strict=False)
         return write_long(self.keys if keys is None else listed(keys), tables, kind, backend)
 
-    def _bounds(self, centers: Array, level: float, keys: Any) -> tuple[Array, Array]:
-        addresses, level, widths = self._addresses(keys), check_level(level), np.empty_like(centers)
-
-        def work(part: slice) -> None:
-            members.bound_members(addresses[part], level, widths[part])
-
-        share(work, len(widths), self._threads(), None)
-        return centers - widths, centers + widths
-
-    def _futures(self, xs: Any, n_keys: int, steps: int) -> Array:
-        """Return tables of the inputs known ahead: one for all keys, or one each."""
-        names = self._known_ahead()
-        if not (names and isinstance(xs, Mapping)):
-            return self._roster.template.future(xs, steps)[None]
-        futures = np.empty((n_keys, steps, len(names)))
-        for position, name in enumerate(names):
-            given = floats(xs[name], f"Feature {name!r}") if name in xs else np.empty(())
-            if not given.ndim or given.shape[:-1] not in ((), (n_keys,)) or given.shape[-1] < steps:
-                raise ValueError(
-                    f"{name!r} is known ahead, so xs needs it with shape ({steps},) for all keys, "
-                    f"or ({n_keys}, {steps}) for each."
-                )
-            futures[:, :, position] = given[..., :steps]
-        return futures
-
-    def _known_ahead(self) -> list[Any]:
-        layout = self._roster.template.layout
-        return layout.names[: layout.n_ahead]
+    def _bands(self, horizon: int | None, xs: Any, level: float | None, keys: Any) -> Array:
+        """Return a table of forecasts and, at a level, one of lower and one of upper bounds."""
+        addresses, steps = self._addresses(keys), check_steps(horizon, self.model.horizon)
+        n, level = len(addresses), 0.0 if level is None else check_level(level)
+        futures = self._registry.template.futures(xs, n, steps)
+        bands = np.empty((n, 3 if level else 1, steps))
+        self._share(addresses, np.arange(n), NOTHING, futures, level, bands, NOTHING)
+        return bands.swapaxes(0, 1)
 
     def _addresses(self, keys: Any) -> Array:
-        return self._roster.everyone()[1] if keys is None else self._roster.find(read_keys(keys))
+        return (
+            self._registry.everyone()[1] if keys is None else self._registry.find(read_keys(keys))
+        )
 
     def _describe(self, addresses: Array) -> Array:
-        facts = np.empty((len(members.FACTS), len(addresses)))
-        members.describe_members(addresses, facts)
+        facts = np.empty((len(loops.FACTS), len(addresses)))
+        loops.describe(addresses, facts)
         return facts
 
-    def _threads(self) -> int:
-        return self.threads or numba.config.NUMBA_NUM_THREADS
+
+def _read(keys: Any, values: Any, X: Any, t: Any) -> tuple[Keys, Readings]:
+    one_time = t is not None and not (hasattr(t, "__len__") and not isinstance(t, str))
+    keys, readings = read_keys(keys), read_readings(values, X, None if one_time else t)
+    if len(keys) != len(readings.values):
+        raise ValueError(f"There are {len(keys):,} keys for {len(readings.values):,} values.")
+    if one_time:
+        kind, time = read_time(t)
+        readings = readings._replace(kind=kind, times=np.full(len(keys), time))
+    return keys, readings

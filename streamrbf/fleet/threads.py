@@ -9,25 +9,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from streamrbf.core.vector import Array
+from streamrbf.jit.vector import Array
 
 ROWS_PER_THREAD = 1000  # Fewer do not repay starting a thread.
 PARTS_PER_THREAD = 8  # So that a thread which meets refits leaves its other rows to the rest.
-ROWS_PER_PART = 100_000  # So that a long call can be interrupted.
 
 
-def share(work: Callable[[slice], None], length: int, threads: int, runs: Array | None) -> None:
+def share(work: Callable[[slice], None], length: int, threads: int, runs: Array) -> None:
     """Call `work` on slices that cover the length. Equal values of sorted `runs` stay together.
 
     No thread outlives the call, so a process may fork at any other time.
     """
     threads = max(min(threads, length // ROWS_PER_THREAD), 1)
-    if threads == 1 and length <= ROWS_PER_PART:
+    if threads == 1:
         return work(slice(length))
-    n_parts = max(threads * PARTS_PER_THREAD, length // ROWS_PER_PART)
-    starts = np.arange(n_parts) * length // n_parts
-    if runs is not None:
-        starts = np.searchsorted(runs, runs[starts])
+    n_parts = threads * PARTS_PER_THREAD
+    starts = np.searchsorted(runs, runs[np.arange(n_parts) * length // n_parts])
     parts = deque(itertools.starmap(slice, itertools.pairwise([*starts.tolist(), length])))
 
     def drain() -> None:

@@ -1,1 +1,1 @@
-"""Tools for plants: the soft sensor and the NARX model."""
+"""Tools for plants. Each has a folder, and so a compile cache, of its own."""

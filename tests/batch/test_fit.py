@@ -167,7 +167,7 @@ def test_refits_keep_what_only_old_history_showed():
     order = np.argsort(X[:, 0] > 0, stable=True)
     X, y = X[order], y[order]
     model = RBFRegressor(memory=500).fit(X[:5800], y[:5800])
-    model._named.net.refit_in = 100
+    model._net.refit_in = 100
     model.learn_many(X[5800:], y[5800:])
     assert rms(model.predict_many(X[:2000]) - y[:2000]) < 0.04
 

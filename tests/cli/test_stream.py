@@ -192,3 +192,18 @@ def test_the_mqtt_example(start, tmp_path):
         publish = ["mosquitto_pub", *address, "-t", "tank/level", "-m", '{"value": 7.5}']
         subprocess.run(publish, check=True)
     assert [json.loads(line)["forecast"] for line in listener.stdout] == [[7.5, 7.5]] * 3
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%d.%m.%Y %H:%M", "%Y%m%d%H%M", "%m/%d/%Y %I:%M %p", "%d %b %Y %H:%M", "%Y-%m-%dT%H:%M+02:00"],
+)
+def test_a_stream_reads_times_as_a_file_does(command, tank, spelling):
+    times = pd.date_range("2024-06-29 20:00", periods=60, freq="h")  # On into 01.07.
+    text = tank[["level"]][:60].assign(time=times.strftime(spelling)).to_csv(index=False)
+    Path("times.csv").write_text(text)
+    command("forecast times.csv --target level --horizon 1 --save filed")
+    command("stream --checkpoint streamed", stdin=text)
+    filed, streamed = load("filed"), load("streamed")
+    assert (streamed.last_time, streamed.n_steps) == (filed.last_time, 60)
+    assert streamed.last_time.month == 7

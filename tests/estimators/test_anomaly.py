@@ -87,6 +87,6 @@ def test_resumes_bit_identically(tmp_path):
         resumed.learn_one(x)
     np.testing.assert_equal(resumed.__getstate__(), taught(rows).__getstate__())
     saved = resumed.__getstate__()
-    saved["state"]["regions"]["visits"] = np.zeros(3)
+    saved["owned"]["regions"]["visits"][0] = np.nan
     with pytest.raises(ValueError, match="saved visits"):
         RBFAnomalyDetector().__setstate__(saved)

@@ -172,7 +172,7 @@ def test_a_damaged_state_is_refused():
     model = RBFClassifier()
     model.learn_many(*rings(30))
     saved = model.__getstate__()
-    saved["state"]["outputs"].pop()
+    saved["owned"]["outputs"].pop()
     with pytest.raises(ValueError, match="output names"):
         RBFClassifier().__setstate__(saved)
 

@@ -308,7 +308,7 @@ def test_bad_settings_are_named(settings):
         ((1.0, {"new": 1.0, "state": "on"}), "must be a number"),
         ((1.0, {"new": 1.0}, 5), "earlier times"),
         ((1.0, None, "noon"), "not a datetime"),
-        ((1.0, dict(zip("ab", hours(2), strict=True))), "Pass the one"),
+        ((1.0, dict(zip("ab", hours(2), strict=True))), "which is the time"),
     ],
 )
 def test_a_bad_call_changes_nothing(reading, message):
@@ -326,6 +326,6 @@ def test_a_duration_needs_times():
 
 def test_a_damaged_state_is_refused():
     saved = trained(wave(100)).__getstate__()
-    saved["state"]["fields"]["periods"][0] = 0.1
+    saved["owned"]["forecaster"]["periods"][0] = 0.1
     with pytest.raises(ValueError, match="periods"):
         RBFForecaster().__setstate__(saved)

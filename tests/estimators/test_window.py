@@ -249,6 +249,6 @@ def test_a_damaged_state_is_refused(damage):
     window = SlidingWindow(2)
     play(window, ramp(3, clock=True))
     saved = window.__getstate__()
-    saved["state"]["series"][0][1].update(damage)
+    saved["owned"]["series"][0][1].update(damage)
     with pytest.raises(ValueError, match="damaged"):
         SlidingWindow().__setstate__(saved)

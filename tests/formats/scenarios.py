@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import streamrbf
-from streamrbf.persistent import FORMAT
+from streamrbf.saving.persistent import FORMAT
 
 HERE = Path(__file__).parent
 SAVED_AT = 300

@@ -6,15 +6,20 @@ import pickle
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import streamrbf
 from streamrbf.checkpoint import CheckpointError
-from streamrbf.persistent import FORMAT
+from streamrbf.forecasting import layout
+from streamrbf.network import settings
+from streamrbf.saving import persistent
+from tests.formats import veterans
 from tests.formats.scenarios import HERE, SCENARIOS, carry_on, trained
 from tests.test_checkpoint import damaged, members, rewrite
 
 each_class = pytest.mark.parametrize("name", SCENARIOS)
+released = pytest.mark.parametrize("version", [int(f.name) for f in HERE.glob("[0-9]*")])
 
 
 def test_every_class_has_a_scenario():
@@ -32,17 +37,65 @@ def test_resuming_is_exact(name, tmp_path):
 
 
 @each_class
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_released_formats_open(name, version):
+@released
+def test_released_checkpoints_open_with_all_they_held(name, version):
+    """The first answer is from the saved weights. Intervals and corrections are rebuilt."""
     expected = json.loads((HERE / str(version) / "results.json").read_text())[name]
-    model = streamrbf.load(HERE / str(version) / f"{name}.rbf")
-    np.testing.assert_allclose(carry_on(name, model, 1), expected, rtol=1e-5, atol=1e-7)
+    found = carry_on(name, streamrbf.load(HERE / str(version) / f"{name}.rbf"), 1)
+    np.testing.assert_allclose(found, expected, rtol=0.1, atol=0.15)
+
+
+@pytest.mark.parametrize("name", veterans.VETERANS)
+@released
+def test_released_pickles_go_on_as_well_as_they_did(name, version):
+    then = json.loads((HERE / str(version) / "errors.json").read_text())[name]
+    assert veterans.next_error(name, veterans.unpickled(version, name)) < 1.2 * then
+
+
+def test_format_1_loses_no_row_label_or_reading():
+    rows = veterans.unpickled(1, "rls").__getstate__()["owned"]["network"]
+    assert rows["rows remembered"] == 2000
+    for row, number in enumerate(rows["row numbers"]):
+        x, y = veterans.plant(int(number) - 1)
+        assert rows["row targets"][0, row] == pytest.approx(y)
+        assert rows["row inputs"][row] == pytest.approx([x["a"], x["b"]])
+    fleet = veterans.unpickled(1, "fleet")
+    ticks = range(veterans.TRAINED - 1344, veterans.TRAINED)
+    assert fleet["two"].readings == pytest.approx([veterans.load(t, 5) for t in ticks])
+    assert (fleet["two"].n_steps, fleet["two"].periods) == (veterans.TRAINED, (24, 168))
+    sensor = veterans.unpickled(1, "sensor")
+    assert (sensor.n_ticks, sensor.n_labels) == (veterans.TRAINED, 514)
+    assert "a[t-4]" in sensor.features
+
+
+@each_class
+def test_another_revision_is_rebuilt_from_what_the_user_owns(name, monkeypatch):
+    model = trained(name)
+    saved, expected = pickle.dumps(model), carry_on(name, model, 20)
+    monkeypatch.setattr(persistent, "REVISION", persistent.REVISION + 1)
+    found = carry_on(name, pickle.loads(saved), 20)
+    assert np.abs(np.subtract(found, expected)).mean() < 0.5 * np.std(expected)
+
+
+def test_a_change_to_the_kernels_sizes_or_defaults_changes_no_saved_model(monkeypatch):
+    models = [veterans.unpickled(1, name) for name in ("rls", "fleet")]
+    saved, (regressor, fleet) = pickle.dumps(models), models
+    monkeypatch.setattr(settings, "CANDIDATES", settings.CANDIDATES + 4)
+    monkeypatch.setattr(settings, "DEFAULT_MEMORY", {"rls": 500})
+    monkeypatch.setattr(layout, "LAGS", (1, 3, 7))
+    monkeypatch.setattr(layout, "HISTORY", 999)
+    new_regressor, new_fleet = pickle.loads(saved)
+    pd.testing.assert_frame_equal(new_regressor.units(), regressor.units(), rtol=1e-6)
+    assert list(new_fleet["one"].features()) == list(fleet["one"].features())
+    np.testing.assert_array_equal(new_fleet["one"].readings, fleet["one"].readings)
+    np.testing.assert_allclose(new_fleet.forecast(), fleet.forecast(), atol=1.0)
 
 
 @each_class
 def test_well_formed_nonsense_is_refused_or_safe(name, tmp_path):
-    parts, draw, refused = members(HERE / str(FORMAT) / f"{name}.rbf"), random.Random(0), 0
-    for _ in range(60):
+    streamrbf.save(trained(name), tmp_path / "model")
+    files, draw, refused = (tmp_path / "model", HERE / "1" / f"{name}.rbf"), random.Random(0), 0
+    for parts in list(map(members, files)) * 40:
         rewrite(tmp_path / "model", damaged(parts, draw))
         try:
             model = streamrbf.load(tmp_path / "model")

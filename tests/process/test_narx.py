@@ -265,14 +265,14 @@ def test_a_mistake_is_named_and_changes_nothing(trained, mistake, message):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda saved: saved["plant"].update(snapshot_at=10**9),
-        lambda saved: saved["plant"].update({"snapshot.layer.n_units": 999}),
+        lambda saved: saved["plant"].update({"rows logged": 10**9}),
+        lambda saved: saved["network"].update(units=999),
         lambda saved: saved.update(inputs=["valve", "steam", "more"]),
         lambda saved: saved.update(outputs=["level", "level"]),
     ],
 )
 def test_a_damaged_state_is_refused(trained, damage):
     saved = trained.__getstate__()
-    damage(saved["state"]["model"])
-    with pytest.raises(ValueError, match="saved"):
+    damage(saved["owned"])
+    with pytest.raises(ValueError, match=r"saved|must differ"):
         NARX().__setstate__(saved)

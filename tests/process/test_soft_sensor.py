@@ -214,11 +214,11 @@ def test_a_mistake_is_named_and_changes_nothing(mistake, message):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda state: state["sensor"]["chosen_tap"].fill(99),
-        lambda state: state["sensor"]["chosen_input"].fill(-1),
-        lambda state: state["sensor"].update({"drift.newest": 64}),
+        lambda state: state["sensor"]["features"][1].fill(99),
+        lambda state: state["sensor"]["features"][0].fill(-1),
+        lambda state: state["sensor"].update({"paused": 2}),
         lambda state: state["sensor"]["times"].fill(0),
-        lambda state: state.update(pending=np.array([[301.0, 1e9, 1.0]])),
+        lambda state: state.update({"waiting labels": np.array([[301.0, 1e9, 1.0]])}),
         lambda state: state.update(names=["u"]),
     ],
 )
@@ -227,7 +227,7 @@ def test_a_damaged_state_is_refused(damage):
     sensor = SoftSensor(max_delay=50)
     sensor.run(X, labels)
     saved = sensor.__getstate__()
-    damage(saved["state"])
+    damage(saved["owned"])
     with pytest.raises(ValueError, match="saved"):
         SoftSensor().__setstate__(saved)
 

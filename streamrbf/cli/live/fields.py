@@ -1,6 +1,5 @@
 """Which fields of a stream's lines are meant, and what their cells say."""
 
-import datetime as dt
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -11,11 +10,9 @@ from streamrbf.cli.reading.cells import NO_READING, TIMES, Kind, decimal_sign, k
 from streamrbf.cli.reading.codes import missing_codes
 from streamrbf.cli.reading.columns import find_inputs, is_time_name
 from streamrbf.cli.reading.numbers import parse_number
-from streamrbf.cli.reading.times import EXCEL_1970, per_second
-from streamrbf.estimators.forecaster_readings import NAIVE, ZONED
+from streamrbf.cli.reading.times import per_second
 
 _HALVES = {Kind.DATE, Kind.CLOCK}
-_EPOCH = dt.datetime(1970, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -24,8 +21,8 @@ class Fields:
 
     target: Any
     inputs: dict[Hashable, Any]  # By the model's name for each.
-    time: Any
-    clock: Any  # The time of day, where it stands apart from the date.
+    time: list[Any]  # None, one, or the date and the time of day.
+    time_name: str
     key: Any
     summary: str
 
@@ -62,8 +59,8 @@ def choose_fields(names: list[str], row: Mapping[Any, Any], options: ReadOptions
     return Fields(
         places[target],
         {labels[at]: places[at] for at in inputs},
-        None if time is None else places[time],
-        None if clock is None else places[clock],
+        [places[at] for at in (time, clock) if at is not None],
+        "" if time is None else names[time],
         None if key is None else places[key],
         f"Forecasting {labels[target]!r} {order}.",
     )
@@ -78,12 +75,12 @@ def _is_stamp(name: str, cell: Any) -> bool:
 
 
 class CellReader:
-    """Turns cells into readings and times."""
+    """Turns cells into readings."""
 
     def __init__(self, options: ReadOptions) -> None:
         self.codes = frozenset(missing_codes(options).tolist())
         self.words = NO_READING | {tidy(code).lower() for code in options.missing}
-        self.decimal, self.time_format = options.decimal, options.time_format
+        self.decimal = options.decimal
 
     def number(self, cell: Any) -> float:
         try:
@@ -103,34 +100,3 @@ class CellReader:
             fix = " Give --decimal." if kind_of(text) is Kind.NUMBER else ""
             raise ValueError(f"{cell!r:.60} is not a clear number.{fix}")
         return value
-
-    def time(self, cell: Any) -> tuple[str, float]:
-        """Return the time's kind and its number for the clock, as a file's times would give."""
-        pattern = self.time_format
-        try:
-            if type(cell) is not str or pattern in ("number", "excel") or _is_count(cell, pattern):
-                return self._counted_time(float(cell))
-            if pattern:
-                time = dt.datetime.strptime(cell.strip(), pattern)
-            else:
-                time = dt.datetime.fromisoformat(cell.strip())
-        except (TypeError, ValueError, OverflowError):
-            raise ValueError(
-                f"{cell!r:.60} is not a time like {pattern or '2024-06-09T22:00:00'}. Describe it "
-                "with --time-format, or give --time none."
-            ) from None
-        if time.tzinfo is None:
-            return NAIVE, (time - _EPOCH).total_seconds()
-        return ZONED, time.timestamp()
-
-    def _counted_time(self, number: float) -> tuple[str, float]:
-        if not math.isfinite(number):
-            raise ValueError
-        if self.time_format == "excel":
-            return NAIVE, round((number - EXCEL_1970) * 86_400)
-        scale = None if self.time_format == "number" else per_second(number, number)
-        return ("number", number) if scale is None else (ZONED, number / scale)
-
-
-def _is_count(cell: str, pattern: str | None) -> bool:
-    return not pattern and ":" not in cell and "-" not in cell[1:]

@@ -1,11 +1,14 @@
 """Turn lines of JSON or CSV into readings, and report those that are not."""
 
 import csv
+import itertools
 import json
-import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from streamrbf.cli.live.fields import CellReader, Fields, choose_fields
 from streamrbf.cli.messages import say
@@ -13,7 +16,7 @@ from streamrbf.cli.models import check_inputs
 from streamrbf.cli.reading import ReadOptions
 from streamrbf.cli.reading.cells import VALUES, Kind, kind_of, tidy
 from streamrbf.cli.reading.layout import filled_width
-from streamrbf.estimators.forecaster_readings import same_kind
+from streamrbf.cli.reading.times import NO_TIME, Parser, choose_parser
 
 MAX_LINE = 1_000_000  # Characters.
 _MOST_HEADERS = 20
@@ -24,19 +27,25 @@ _PATIENCE = 100  # If this many lines fail before any is read, the options are w
 class Batch:
     """Readings that arrived together."""
 
-    names: list[Hashable] = field(default_factory=list)  # Of the inputs.
-    kind: str | None = None  # Of the times.
-    lines: list[int] = field(default_factory=list)
-    keys: list[str] = field(default_factory=list)
-    stamps: list[Any] = field(default_factory=list)  # The times as they were written.
-    numbers: list[float] = field(default_factory=list)  # Time, value and inputs, row after row.
+    names: list[Hashable]  # Of the inputs.
+    lines: list[int]
+    keys: list[str | None]
+    stamps: list[Any]  # The times as they were written.
+    times: pd.Index | None
+    numbers: np.ndarray  # A row of the value and the inputs for each line.
+
+
+Line = tuple[int, str | None, list[Any], list[float]]  # Its number, key, time cells and numbers.
 
 
 class LineReader:
     """The first line that can be read settles the format and the fields."""
 
-    def __init__(self, options: ReadOptions, inputs: list[Hashable], kind: str | None) -> None:
-        self.options, self.learned_inputs, self.kind = options, inputs, kind
+    def __init__(self, options: ReadOptions, inputs: list[Hashable], last_time: Any) -> None:
+        if isinstance(last_time, float) and not options.time_format and abs(last_time) < 1e7:
+            options = replace(options, time_format="number")  # Never a spreadsheet's days.
+        self.options, self.learned_inputs, self.timed = options, inputs, last_time is not None
+        self.parse: Parser | None = None
         self.cells = CellReader(options)
         self.fields: Fields | None = None
         self.split: Callable[[str], Any] = _split_json
@@ -44,8 +53,8 @@ class LineReader:
         self.separator: str | None = None
         self.width = self.line = self.skipped = 0
 
-    def read(self, lines: list[str]) -> Batch:
-        batch = Batch()
+    def read(self, lines: list[str]) -> Batch | None:
+        batch: list[Line] = []
         for self.line, text in enumerate(lines, self.line + 1):  # noqa: B020
             try:
                 if len(text) > MAX_LINE:
@@ -53,9 +62,9 @@ class LineReader:
                 if not text or text.isspace() or text in self.headers:
                     continue
                 if self.fields is None:
-                    self._begin(text, batch)
+                    batch += self._begin(text)
                 else:
-                    self._add(self.split(text), self.fields, batch)
+                    batch.append(self._pick(self.split(text), self.fields))
             except (ValueError, csv.Error) as error:
                 self.skipped += 1
                 say(f"Skipped line {self.line}: {error}")
@@ -63,10 +72,23 @@ class LineReader:
                     raise ValueError(
                         f"None of the first {self.line} lines could be read."
                     ) from None
-        batch.names, batch.kind = list(self.fields.inputs) if self.fields else [], self.kind
-        return batch
+        return self._timed(batch) if batch else None
 
-    def _begin(self, text: str, batch: Batch) -> None:
+    def _timed(self, batch: list[Line]) -> Batch | None:
+        """Read the times of the lines, all at once, and leave out those that have none."""
+        times = self.parse and self.parse(_cells([line[2] for line in batch]))
+        if times is not None and times.hasnans:
+            for at in np.flatnonzero(times.isna()):
+                self.skipped += 1
+                say(f"Skipped line {batch[at][0]}: {_stamp(batch[at][2])!r:.60} {NO_TIME}")
+            batch, times = list(itertools.compress(batch, times.notna())), times.dropna()
+        if not (batch and self.fields):
+            return None
+        lines, keys, cells, numbers = map(list, zip(*batch, strict=True))
+        stamps = list(map(_stamp, cells)) if self.parse else []
+        return Batch(list(self.fields.inputs), lines, keys, stamps, times, np.array(numbers))
+
+    def _begin(self, text: str) -> list[Line]:
         if text.lstrip().startswith(("{", "[")):
             self.split = _split_json
             row: dict[Any, Any] = self.split(text)
@@ -78,17 +100,25 @@ class LineReader:
                 if len(self.headers) == _MOST_HEADERS or kind_of(text) is Kind.EMPTY:
                     raise ValueError(f"{text!r:.60} has no reading.")
                 self.headers.append(text)
-                return
+                return []
             names = self._find_names(cells)
             self.split, self.width = self._split_csv, len(names)
             row = dict(enumerate(self.split(text)))
         fields = choose_fields(names, row, self.options)
         check_inputs(self.learned_inputs, list(fields.inputs))
-        if self.kind and fields.time is None and self.options.time is None:
+        if self.timed and not fields.time and self.options.time is None:
             raise ValueError("it has no time, and the saved model goes by time. Give --time.")
-        self._add(row, fields, batch)
+        line = self._pick(row, fields)
+        if fields.time:
+            cells, quote = _cells([line[2]]), f"{_stamp(line[2])!r:.60}"
+            kind = kind_of(str(line[2][0]))
+            parse = choose_parser(cells, kind, fields.time_name, self.options, quote)
+            if parse(cells).hasnans:
+                raise ValueError(f"{quote} {NO_TIME}")
+            self.parse = parse
         self.fields = fields
         say(fields.summary)
+        return [line]
 
     def _find_separator(self, text: str) -> str | None:
         """Return the sign between cells, or None for spaces."""
@@ -128,29 +158,24 @@ class LineReader:
             raise ValueError(f"it has {len(cells)} cells, and the table has {self.width} columns.")
         return cells[: self.width]
 
-    def _add(self, row: Any, fields: Fields, batch: Batch) -> None:
-        number, kind, time = self.cells.number, self.kind, math.nan
+    def _pick(self, row: Any, fields: Fields) -> Line:
+        number = self.cells.number
         try:
             numbers = [number(row[fields.target])]
             for place in fields.inputs.values():
                 numbers.append(number(row.get(place) if type(row) is dict else row[place]))
-            if fields.time is not None:
-                stamp = row[fields.time]
-                if fields.clock is not None:
-                    stamp = f"{stamp} {row[fields.clock]}"
-                kind, time = self.cells.time(stamp)
             key = None if fields.key is None else _key(row[fields.key])
+            return self.line, key, [row[place] for place in fields.time], numbers
         except KeyError as error:
             raise ValueError(f"it has no field {error}.") from None
-        if kind != self.kind:
-            self.kind = same_kind(self.kind, kind)
-        batch.lines.append(self.line)
-        batch.numbers.append(time)
-        batch.numbers += numbers
-        if fields.time is not None:
-            batch.stamps.append(stamp)
-        if key is not None:
-            batch.keys.append(key)
+
+
+def _cells(rows: list[list[Any]]) -> pd.DataFrame:
+    return pd.DataFrame([[str(cell).strip() for cell in row] for row in rows], dtype=object)
+
+
+def _stamp(cells: list[Any]) -> Any:
+    return cells[0] if len(cells) == 1 else " ".join(map(str, cells))
 
 
 def _split_json(text: str) -> dict[str, Any]:

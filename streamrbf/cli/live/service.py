@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from streamrbf.checkpoint import save
+from streamrbf import save
 from streamrbf.cli.live.answers import Answerer
 from streamrbf.cli.live.lines import MAX_LINE, LineReader
 from streamrbf.cli.messages import count, say
@@ -31,8 +31,8 @@ def serve(
         say(f"{'Resuming from' if checkpoint.exists() else 'Starting a model in'} {checkpoint}.")
         try:
             for lines in _arrivals(stop, encoding):
-                for text in answerer.answer(reader.read(lines)):
-                    sys.stdout.write(text)
+                if batch := reader.read(lines):
+                    sys.stdout.writelines(answerer.answer(batch))
                 sys.stdout.flush()
                 if answerer.learned > saved_count and time.monotonic() - saved_at >= save_every:
                     try:

@@ -1,7 +1,9 @@
-"""Turn the time column into timestamps, settling day against month by the log's steady step."""
+"""Turn cells into times. A file's column, or a stream's first line, settles their spelling."""
 
+import functools
 import re
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -19,35 +21,46 @@ _PLAIN = ["%Y/%m/%d", "%Y%m%d", "%m/%Y", "%b/%Y", "%B/%Y"] + [
 ]
 _SHORT_YEAR_FIRST = "%y/%m/%d"
 _ZONE = re.compile(r":\d\d[\d.]* ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d:?\d{0,2})$")
-EXCEL_1970 = 25_569  # A spreadsheet's number for the first day of 1970.
+_EXCEL_1970 = 25_569  # A spreadsheet's number for the first day of 1970.
 _ANY_DAY = "2000-01-01"
 # A log is steady if its span is under this many times what its rows and its step account for.
 _STEADY = 1.5
+NO_TIME = (
+    "is not a time like the others. Correct it, describe it as in --time-format '%d.%m.%Y %H:%M', "
+    "or give --time none to go by row order."
+)
+# From a column, or one of dates and one of times of day, to times with NaT for what does not fit.
+Parser = Callable[[pd.DataFrame], pd.Index]
 
 
 def read_times(table: Table, columns: list[int], options: ReadOptions) -> pd.Index:
     """A `DatetimeIndex`, in UTC if the file gives offsets, or floats if it gives no dates."""
-    at = columns[0]
-    cells, kind = table.cells[at], table.layout.kinds[at]
-    pattern = options.time_format
-    times: pd.Index
-    if pattern not in (None, "excel", "number"):
-        times = _by_format(table, columns, str(pattern))
-    elif kind is Kind.CLOCK:
-        times = _seconds_of_day(_clock(cells))
-    elif kind is Kind.NUMBER or pd.api.types.is_datetime64_any_dtype(cells):
-        times = _from_numbers(table, at, options) if kind is Kind.NUMBER else pd.Index(cells)
-        if len(columns) == 2 and isinstance(times, pd.DatetimeIndex):
-            times = times + _clock(table.cells[columns[1]])
-    else:
-        times = _from_text(table, columns, options.day_first)
+    at, cells = columns[0], table.cells[columns]
+    kind, name = table.layout.kinds[at], table.layout.names[at]
+    if kind is Kind.NUMBER and options.time_format in (None, "excel", "number"):
+        cells = cells.copy()
+        cells[at] = read_numbers(table, at, options)
+    times = choose_parser(cells, kind, name, options, _quote(table, columns, 0))(cells)
     if times.hasnans:
         row = int(np.argmax(times.isna()))
-        raise InputError(
-            f"{_quote(table, columns, row)} is not a time like the others. Correct it, describe "
-            "it as in --time-format '%d.%m.%Y %H:%M', or give --time none to go by row order."
-        )
+        raise InputError(f"{_quote(table, columns, row)} {NO_TIME}")
     return times
+
+
+def choose_parser(
+    cells: pd.DataFrame, kind: Kind, name: str, options: ReadOptions, quote: str
+) -> Parser:
+    """Return the one way to read these cells. `quote` shows the first of them in an error."""
+    pattern, first = options.time_format, cells.iloc[:, 0]
+    if pattern not in (None, "excel", "number"):
+        return functools.partial(_by_format, str(pattern))
+    if kind is Kind.CLOCK:
+        return _seconds_of_day()
+    if kind is Kind.NUMBER:
+        return functools.partial(_with_clock, _choose_count(_counts(first), name, pattern, quote))
+    if pd.api.types.is_datetime64_any_dtype(first):
+        return functools.partial(_with_clock, pd.Index)
+    return _choose_spelling(cells, options.day_first, quote)
 
 
 def _quote(table: Table, columns: list[int], row: int) -> str:
@@ -57,41 +70,59 @@ def _quote(table: Table, columns: list[int], row: int) -> str:
     return f"{table.place(table.cells.index[row])}: {text!r} in column {name!r}"
 
 
-def _by_format(table: Table, columns: list[int], pattern: str) -> pd.DatetimeIndex:
-    text = table.cells[columns[0]].astype(str).str.strip().str.removesuffix(".0")
-    if len(columns) == 2:
-        text = text + " " + table.cells[columns[1]].astype(str).str.strip()
+def _by_format(pattern: str, cells: pd.DataFrame) -> pd.DatetimeIndex:
+    text = cells.iloc[:, 0].astype(str).str.strip().str.removesuffix(".0")
+    if cells.shape[1] == 2:
+        text = text + " " + cells.iloc[:, 1].astype(str).str.strip()
     try:
         return pd.Index(pd.to_datetime(text, format=pattern, errors="coerce", utc="%z" in pattern))
     except (ValueError, re.error) as error:
         raise InputError(f"--time-format {pattern!r} is not a strptime format: {error}") from error
 
 
-def _from_numbers(table: Table, at: int, options: ReadOptions) -> pd.Index:
-    numbers = pd.Index(read_numbers(table, at, options))
+def _counts(cells: pd.Series) -> pd.Index:
+    numbers = pd.Index(pd.to_numeric(cells, errors="coerce"), dtype=float)
+    return numbers.where(np.isfinite(numbers))
+
+
+def _with_clock(read: Callable[[pd.Series], pd.Index], cells: pd.DataFrame) -> pd.Index:
+    times = read(cells.iloc[:, 0])
+    dated = cells.shape[1] == 2 and isinstance(times, pd.DatetimeIndex)
+    return times + _clock(cells.iloc[:, 1]) if dated else times
+
+
+def _choose_count(
+    numbers: pd.Index, name: str, pattern: str | None, quote: str
+) -> Callable[[pd.Series], pd.Index]:
     low, high = numbers.min(), numbers.max()
-    if options.time_format == "number":
-        return numbers
-    if options.time_format == "excel" or EXCEL_1970 < low <= high < 73_051:  # 1970 to 2100
-        name = table.layout.names[at]
-        if options.time_format is None and not re.search("dat|stamp", name, re.I):
+    if pattern == "number":
+        return _counts
+    if pattern == "excel" or _EXCEL_1970 < low <= high < 73_051:  # 1970 to 2100
+        if pattern is None and not re.search("dat|stamp", name, re.I):
             if re.search(r"[\W_](m?s|sec\w*)\b", name) or not TIME_WORD.search(name):
-                return numbers
+                return _counts
             raise InputError(
-                f"{_quote(table, [at], 0)} may be a spreadsheet's date or a plain count. "
+                f"{quote} may be a spreadsheet's date or a plain count. "
                 "Give --time-format excel or --time-format number."
             )
         # Day numbers are saved with about five decimals, which is good to a second.
-        seconds = np.round((numbers - EXCEL_1970) * 86_400)
-        return pd.to_datetime(seconds, unit="s", errors="coerce")
-    for pattern, scale in (("%Y%m%d", 1), ("%Y%m%d%H%M", 1e4), ("%Y%m%d%H%M%S", 1e6)):
-        if 19e6 < low / scale <= high / scale < 21e6 and not numbers.hasnans:
-            dates = pd.to_datetime(numbers.astype("int64").astype(str), "coerce", format=pattern)
-            if not dates.hasnans:
-                return dates
+        return lambda cells: _since_1970(np.round((_counts(cells) - _EXCEL_1970) * 86_400) * 1e6)
+    for digits, scale in (("%Y%m%d", 1), ("%Y%m%d%H%M", 1e4), ("%Y%m%d%H%M%S", 1e6)):
+        read = functools.partial(_from_digits, digits)
+        if 19e6 < low / scale <= high / scale < 21e6 and not read(numbers).hasnans:
+            return read
     if rate := per_second(low, high):
-        return pd.to_datetime(np.round(numbers * (1e6 / rate)), unit="us", utc=True)
-    return numbers
+        return lambda cells: _since_1970(np.round(_counts(cells) * (1e6 / rate))).tz_localize("UTC")
+    return _counts
+
+
+def _from_digits(pattern: str, cells: pd.Series) -> pd.DatetimeIndex:
+    digits = _counts(cells).fillna(0).map("{:.0f}".format)
+    return pd.to_datetime(digits, errors="coerce", format=pattern)
+
+
+def _since_1970(microseconds: pd.Index) -> pd.DatetimeIndex:
+    return pd.to_datetime(microseconds.where(abs(microseconds) < 9e15), unit="us")
 
 
 def per_second(low: float, high: float) -> float | None:
@@ -102,26 +133,47 @@ def per_second(low: float, high: float) -> float | None:
     return None
 
 
-def _from_text(table: Table, columns: list[int], day_first: bool | None) -> pd.DatetimeIndex:
-    stamps = table.cells[columns[0]].to_numpy(dtype=object, na_value="")
-    last = table.cells[columns[-1]].dropna()
-    has_zone = len(last) > 0 and bool(_ZONE.search(str(last.iloc[0]).strip()))
-    readings = []
-    if len(columns) == 1 and re.match(r"\s*\d{4}-", str(stamps[0])):
-        iso = pd.to_datetime(stamps, format="ISO8601", errors="coerce", utc=True)
-        readings = [] if iso.hasnans else [iso.tz_localize(None)]
-    if not readings:
-        # Days and times of day each repeat, so parsing them apart is many times faster.
-        days, clocks = (stamps, table.cells[columns[1]]) if len(columns) == 2 else _cut(stamps)
-        clock = _clock(clocks)
-        readings = [dates + clock for dates in _date_readings(days, day_first)]
-    times = _steadiest(readings)
-    if times is None:
+def _choose_spelling(cells: pd.DataFrame, day_first: bool | None, quote: str) -> Parser:
+    last = cells.iloc[:, -1].dropna()
+    zone = "UTC" if len(last) and _ZONE.search(str(last.iloc[0]).strip()) else None
+    iso = cells.shape[1] == 1 and re.match(r"\s*\d{4}-", str(cells.iat[0, 0]))
+    if iso and not _from_iso(zone, cells.iloc[:: len(cells) // 1000 + 1]).hasnans:
+        return functools.partial(_from_iso, zone)
+    positions, days, clock = _days_and_clocks(cells)
+    readings = {p: dates[positions] + clock for p, dates in _date_readings(days, day_first).items()}
+    if (steadiest := _steadiest(list(readings.values()))) is None:
         raise InputError(
-            f"{_quote(table, columns, 0)} may have the day or the month first, and the log's "
-            "step does not settle it. Give --day-first, --month-first or --time-format."
+            f"{quote} may have the day or the month first, and the log's step does not settle it. "
+            "Give --day-first, --month-first or --time-format."
         )
-    return times.tz_localize("UTC") if has_zone else times
+    pattern = next(pattern for pattern, times in readings.items() if times is steadiest)
+
+    def parse(some: pd.DataFrame) -> pd.DatetimeIndex:
+        if some is cells:
+            return steadiest.tz_localize(zone)
+        positions, days, clock = _days_and_clocks(some)
+        dates = pd.to_datetime(days, format=pattern, errors="coerce")
+        return (dates[positions] + clock).tz_localize(zone)
+
+    return parse
+
+
+def _from_iso(zone: str | None, cells: pd.DataFrame) -> pd.DatetimeIndex:
+    stamps = cells.iloc[:, 0].to_numpy(dtype=object, na_value="")
+    return pd.to_datetime(stamps, format="ISO8601", errors="coerce", utc=True).tz_convert(zone)
+
+
+def _days_and_clocks(cells: pd.DataFrame) -> tuple[np.ndarray, pd.Index, pd.TimedeltaIndex]:
+    """Return each row's place among the distinct days, those days, and each row's time of day.
+
+    Both repeat, so parsing them apart is many times faster.
+    """
+    stamps = cells.iloc[:, 0].to_numpy(dtype=object, na_value="")
+    days, clocks = (stamps, cells.iloc[:, 1]) if cells.shape[1] == 2 else _cut(stamps)
+    positions, text = _distinct(days)
+    text = text.str.replace(r"(?<=\d)T$|[T ]00:00:00$|[_, ]+$", "", regex=True)
+    text = text.str.replace(r"[-/., ]+|(?<=\d)(?=[A-Za-z])|(?<=[A-Za-z])(?=\d)", "/", regex=True)
+    return positions, text, _clock(clocks)
 
 
 def _cut(stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -158,22 +210,28 @@ def _clock(cells: np.ndarray | pd.Series) -> pd.TimedeltaIndex:
     return (since + is_day_end * np.timedelta64(1, "D"))[positions]
 
 
-def _seconds_of_day(clock: pd.TimedeltaIndex) -> pd.Index:
+def _seconds_of_day() -> Parser:
     """Without dates, a jump of over half a day is the passing of midnight."""
-    return pd.Index(np.unwrap(clock.total_seconds().to_numpy(), period=86_400))
+    latest: list[float] = []
+
+    def parse(cells: pd.DataFrame) -> pd.Index:
+        seconds = _clock(cells.iloc[:, 0]).total_seconds().to_numpy(copy=True)
+        known = ~np.isnan(seconds)
+        seconds[known] = np.unwrap([*latest, *seconds[known]], period=86_400)[len(latest) :]
+        latest[:] = [*latest, *seconds[known][-1:]][-1:]
+        return pd.Index(seconds)
+
+    return parse
 
 
-def _date_readings(days: np.ndarray, day_first: bool | None) -> list[pd.DatetimeIndex]:
-    """The readings of the dates that leave the fewest of them unread."""
-    positions, text = _distinct(days)
-    text = text.str.replace(r"(?<=\d)T$|[T ]00:00:00$|[_, ]+$", "", regex=True)
-    text = text.str.replace(r"[-/., ]+|(?<=\d)(?=[A-Za-z])|(?<=[A-Za-z])(?=\d)", "/", regex=True)
+def _date_readings(text: pd.Index, day_first: bool | None) -> dict[str, pd.DatetimeIndex]:
+    """The readings of the dates that leave the fewest of them unread, by their patterns."""
     patterns = [*_PLAIN]
     patterns += [] if day_first is False else _DAY_FIRST
     patterns += [] if day_first else _MONTH_FIRST
-    readings = [pd.to_datetime(text, format=pattern, errors="coerce") for pattern in patterns]
-    fewest = min(dates.isna().sum() for dates in readings)
-    readings = [dates for dates in readings if dates.isna().sum() == fewest]
+    readings = {p: pd.to_datetime(text, format=p, errors="coerce") for p in patterns}
+    fewest = min(dates.isna().sum() for dates in readings.values())
+    readings = {p: dates for p, dates in readings.items() if dates.isna().sum() == fewest}
     # 24/06/09 may start with its year. That is rare, so it counts only if it gives day after day.
     rare = pd.to_datetime(text, format=_SHORT_YEAR_FIRST, errors="coerce")
     if (
@@ -181,8 +239,8 @@ def _date_readings(days: np.ndarray, day_first: bool | None) -> list[pd.Datetime
         and not rare.hasnans
         and 0 < (rare.max() - rare.min()).days < 2 * len(rare)
     ):
-        readings = [rare] if fewest else [*readings, rare]
-    return [dates[positions] for dates in readings]
+        readings = ({} if fewest else readings) | {_SHORT_YEAR_FIRST: rare}
+    return readings
 
 
 def _steadiest(readings: list[pd.DatetimeIndex]) -> pd.DatetimeIndex | None:

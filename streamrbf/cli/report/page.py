@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from streamrbf.backtesting import Backtest
-from streamrbf.cli.outlook import Outlook
+from streamrbf.cli.forecasts import SensorForecast
 from streamrbf.cli.report import charts
 from streamrbf.cli.report.charts import chart
 from streamrbf.cli.report.findings import find_faults
@@ -18,7 +18,7 @@ _HORIZONS_SHOWN = 4  # How much of the past stands before the forecast.
 
 
 def write_report(
-    path: Path, source: str, summary: str, outlooks: list[Outlook], level: float
+    path: Path, source: str, summary: str, sensors: list[SensorForecast], level: float
 ) -> None:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -26,19 +26,19 @@ def write_report(
     environment.filters["number"] = lambda value: f"{value:.5g}" if np.isfinite(value) else "-"
     template = resources.files("streamrbf.cli.report").joinpath("page.html").read_text("utf-8")
     page = environment.from_string(template).render(
-        target=outlooks[0].readings.name,
+        target=sensors[0].readings.name,
         source=source,
         summary=summary,
         level=f"{100 * level:g}%",
         margin=charts,
-        sensors=[_section(outlook, level) for outlook in outlooks],
+        sensors=[_section(sensor, level) for sensor in sensors],
     )
     path.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _section(outlook: Outlook, level: float) -> dict[str, Any]:
-    readings = outlook.readings.astype(float)
-    ahead = outlook.forecasts.set_index(outlook.forecasts.columns[0])
+def _section(sensor: SensorForecast, level: float) -> dict[str, Any]:
+    readings = sensor.readings.astype(float)
+    ahead = sensor.forecasts.set_index(sensor.forecasts.columns[0])
     recent = readings.iloc[-max(_HORIZONS_SHOWN * len(ahead), 48) :]
     if ahead.index.name == "step":
         recent = recent.set_axis(pd.RangeIndex(1 - len(recent), 1))
@@ -47,12 +47,12 @@ def _section(outlook: Outlook, level: float) -> dict[str, Any]:
         readings = readings.set_axis(pd.RangeIndex(1, len(readings) + 1))
     has_readings = readings.notna().any()
     return {
-        "key": outlook.key,
+        "key": sensor.key,
         "forecasts": ahead,
         "forecast": has_readings and chart(lines, ahead[["lower", "upper"]], wide=True),
         "overview": has_readings and chart([("Readings", "readings", readings)], wide=True),
         "faults": find_faults(readings),
-        "backtest": outlook.backtest and _scores(outlook.backtest, level),
+        "backtest": sensor.backtest and _scores(sensor.backtest, level),
     }
 
 

@@ -1,1 +1,0 @@
-"""Kernels for classes, unsupervised features and fits to history."""

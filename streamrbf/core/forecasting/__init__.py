@@ -1,1 +1,0 @@
-"""The forecaster's kernels: `step.learn` takes a reading, and `outlook` forecasts."""

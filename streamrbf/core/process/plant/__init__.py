@@ -1,1 +1,0 @@
-"""The NARX model's kernels."""

@@ -1,1 +1,0 @@
-"""The soft sensor's kernels."""

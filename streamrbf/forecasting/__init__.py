@@ -1,0 +1,1 @@
+"""The forecaster: `step.learn` takes a reading, and `prediction` looks ahead."""

@@ -1,0 +1,1 @@
+"""The radial basis function network, over arrays. `step.py` orders its kernels."""

@@ -1,0 +1,88 @@
+"""Running a network on its own outputs, and the derivatives of such a run.
+
+A table has a row for each tick, with the outputs first and then the inputs. The network's input j
+is column `wiring[COLUMN, j]`, taken `wiring[LAG, j]` rows back.
+"""
+
+from __future__ import annotations
+
+from streamrbf.jit.compiler import inlined, kernel, threaded_entry
+from streamrbf.jit.linalg import dot
+from streamrbf.jit.vector import Array, blocks, splat, total
+from streamrbf.network.basis import activate, unit_pulls
+from streamrbf.network.scaling import scaled, unscaled
+from streamrbf.network.state import Net, Scaling
+from streamrbf.network.survey import REACH
+from streamrbf.signals.ring import COLUMN, LAG, gather
+
+
+@inlined
+def _bounded(scaling: Scaling, column: int, value: float) -> float:
+    low, high = scaling.low[column], scaling.high[column]
+    return min(max(value, low - REACH * (high - low)), high + REACH * (high - low))
+
+
+@kernel
+def _differentiate(net: Net, output: int, slopes: Array, partials: Array) -> None:
+    """Write the output's derivatives by the network's inputs, and by its parameters if asked.
+
+    The parameters are each output's weights, then the logarithms of sharpness and relevance.
+    """
+    now, model, d = net.now, net.model, net.n_inputs
+    layer, scale, pull = model.layer, model.targets.scale[output], now.pull
+    m = layer.n_units
+    n = d + 1 + m
+    widths = net.n_outputs * n
+    unit_pulls(net, layer, now.terms, model.weights[output], pull)
+    for i in range(d):
+        first = second = splat(0.0)
+        for k in blocks(m):
+            offset = now.z[i] - layer.centers[i, k]
+            first += pull[k] * offset
+            second += pull[k] * offset * offset
+        slope = model.weights[output, i] + 2.0 * layer.relevance[i] * total(first)
+        slopes[i] = scale * slope * model.inputs.inverse[i]
+        if len(partials):
+            partials[widths + m + i] = scale * layer.relevance[i] * total(second)
+    if len(partials):
+        for term in range(n):
+            partials[output * n + term] = scale * now.terms[term]
+        for unit in range(m):
+            partials[widths + unit] = scale * pull[unit] * now.distance[unit]
+
+
+@threaded_entry
+def run_free(
+    net: Net, wiring: Array, table: Array, free: Array, slopes: Array, partials: Array
+) -> None:
+    """Overwrite the outputs of the rows listed in `free`, in order, with the network's.
+
+    `slopes` and `partials` start as zeros, with a row for each tick and output. Empty ones are
+    left out. An output held at its bound has no derivative.
+    """
+    now, model, d, outputs = net.now, net.model, net.n_inputs, net.n_outputs
+    for row in free:
+        gather(table, row, row, wiring, d, now.z)
+        for j in range(d):
+            now.z[j] = scaled(model.inputs, j, now.z[j])
+        activate(net, model.layer, now.z, now.terms)
+        for output in range(outputs):
+            z = dot(model.weights[output], now.terms, d + 1 + model.layer.n_units)
+            value = unscaled(model.targets, output, z)
+            table[row, output] = _bounded(model.targets, output, value)
+            if slopes.shape[1] and table[row, output] == value:
+                at = row * outputs + output
+                _differentiate(net, output, slopes[at], partials[at])
+
+
+@threaded_entry
+def propagate(wiring: Array, outputs: int, free: Array, slopes: Array, partials: Array) -> None:
+    """Turn one-step derivatives into the run's: s(t) += Σ ∂y(t)/∂y(t - lag) s(t - lag)."""
+    for row in free:
+        for at in range(row * outputs, (row + 1) * outputs):
+            for j in range(wiring.shape[1]):
+                if wiring[COLUMN, j] < outputs:
+                    earlier = (row - wiring[LAG, j]) * outputs + wiring[COLUMN, j]
+                    slope = slopes[at, j]
+                    for k in blocks(partials.shape[1]):
+                        partials[at, k] += slope * partials[earlier, k]

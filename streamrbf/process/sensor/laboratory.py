@@ -1,0 +1,97 @@
+"""Turning a recorded history into times, and into labels in the order in which they arrived."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from streamrbf.jit.vector import Array
+from streamrbf.network.state import LARGEST
+from streamrbf.tables.frames import as_frame, floats, read_column
+from streamrbf.tables.times import NUMBER, Kind, index_of_times, read_times, same_kind
+from streamrbf.tables.values import is_datetime
+
+ROUNDING = 5e-7  # Seconds. Times are good to a microsecond.
+
+
+def split_times(X: Any, t: Any) -> tuple[Any, Any]:
+    """Return a table's readings and its times, which by default are a pandas index of them."""
+    if not isinstance(t, str):
+        return X, index_of_times(X) if t is None else t
+    if (frame := as_frame(X)) is None or t not in frame.columns:
+        raise ValueError(f"t={t!r} is not a column of the table.")
+    return frame.drop(t).to_native(), frame[t]
+
+
+def nearest_ticks(times: Array, wanted: Array) -> Array:
+    """Return the position of the time nearest each wanted one.
+
+    It is -1 before the first and len(times) after the last, by more than half a step.
+    """
+    n = len(times)
+    step = (times[1] - times[0], times[-1] - times[-2]) if n > 1 else (0.0, 0.0)
+    positions = np.searchsorted(0.5 * times[1:] + 0.5 * times[:-1], wanted)
+    positions[wanted < times[0] - 0.5 * step[0]] = -1
+    positions[wanted > times[-1] + 0.5 * step[1]] = n
+    return positions
+
+
+def schedule(X: Any, labels: Any, delay: Any, kind: Kind, times: Array) -> Array:
+    """Return a row for each label: when it is due, when it was sampled, and its value.
+
+    The first two are positions in `times`, which ends with those of the table X.
+    """
+    sampled, values = _placed(X, labels, kind, times)
+    known = np.abs(values) <= LARGEST
+    if np.ndim(delay):
+        if len(delay) != len(values):
+            raise ValueError(f"delay needs one value, or one for each of {len(values)} labels.")
+        delay = np.asarray(delay)[known]
+    sampled, values = sampled[known], values[known]
+    due = sampled + np.maximum(_ticks_late(delay, kind, times, sampled), 1)
+    return np.column_stack([due, sampled, values])
+
+
+def _placed(X: Any, labels: Any, kind: Kind, times: Array) -> tuple[Array, Array]:
+    first, index, rows = len(times) - len(X), _index(labels), _index(X)
+    if not isinstance(labels, Mapping) and (index is None or len(index) == len(X)):
+        return np.arange(first, len(times)), read_column(labels, "labels", len(X))
+    keys, values = list(labels.keys()), floats([y for _, y in labels.items()], "A label")
+    if index is None or rows is None or not keys or is_datetime(keys[0]):
+        given, wanted = read_times(keys)
+        same_kind(kind, given)
+        sampled = nearest_ticks(times, wanted)
+    elif rows.is_unique:  # As after `frame["lab"].dropna()`, whose index names the frame's rows.
+        found = rows.get_indexer(index)
+        sampled = np.where(found < 0, -1, first + found)
+    else:
+        raise ValueError("The frame's index repeats. Reset it, or pass a label for each row.")
+    for stray in np.flatnonzero((sampled < 0) | (sampled == len(times)))[:1]:
+        raise ValueError(f"The label at {keys[stray]!r} lies outside the rows.")
+    return sampled, values
+
+
+def _index(table: Any) -> Any:
+    """Return the index of a pandas frame or series, and None for anything else."""
+    wrapped = nw.from_native(table, allow_series=True, pass_through=True)
+    return nw.maybe_get_index(wrapped) if isinstance(wrapped, nw.DataFrame | nw.Series) else None
+
+
+def _ticks_late(delay: Any, kind: Kind, times: Array, sampled: Array) -> Array:
+    delays = np.ravel(delay)
+    timed = len(delays) and isinstance(delays[0], dt.timedelta | np.timedelta64)
+    if timed and kind == NUMBER:
+        raise ValueError("A delay that is a duration needs timestamps: pass them as t.")
+    late = read_times(delays)[1] if timed else floats(delays, "delay")
+    if not (late >= 0).all():
+        raise ValueError("delay must not be negative or missing.")
+    if not timed:
+        return np.ceil(late)
+    arrival = times[sampled] + late - ROUNDING
+    step = np.median(np.diff(times)) if len(times) > 1 else np.inf
+    beyond = np.ceil(np.maximum(arrival - times[-1], 0.0) / step - 1.0).clip(min=0.0)
+    return np.searchsorted(times, arrival) + beyond - sampled

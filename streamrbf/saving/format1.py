@@ -1,0 +1,170 @@
+"""Reading format 1, which release 0.1.0 wrote. Its working state is left behind, and rebuilt.
+
+The names and numbers here are those of that release, and never change.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamrbf.tables.lags import input_lags
+
+State = dict[str, Any]
+FUNCTION = {
+    "input means": "model.inputs.mean",
+    "input scales": "model.inputs.scale",
+    "target means": "model.targets.mean",
+    "target scales": "model.targets.scale",
+    "units": "model.layer.n_units",
+    "centers": "model.layer.centers",
+    "relevance": "model.layer.relevance",
+    "sharpness": "model.layer.sharpness",
+    "shapes": "model.layer.shape",
+    "weights": "model.weights",
+}
+NETWORK = FUNCTION | {
+    "samples seen": "seen",
+    "fixed by a fit": "pinned",
+    "not one-hot": "dense",
+    "regime": "model.regime",
+    "rows remembered": "memory.filled",
+    "row inputs": "memory.inputs",
+    "row targets": "memory.targets",
+    "row weights": "memory.weight",
+    "row numbers": "memory.born",
+    "row regimes": "memory.regime",
+}
+FORECASTER = {name: f"net.{path}" for name, path in FUNCTION.items()} | {
+    "stamps": "clock.stamps",
+    "last time": "clock.last",
+    "step": "clock.step",
+    "time due": "clock.grid",
+    "ticks": "window.tick",
+    "ticks since the first reading": "window.age",
+    "history": "history",
+    "periods": "periods",
+    "profiles": "window.profiles",
+    "baseline": "baseline",
+}
+SENSOR = {
+    "paused": "paused",
+    "ticks": "ticks",
+    "labels": "labels",
+    "label ticks": "label_tick",
+    "label values": "label_value",
+    "bias": "drift.offset",
+    "bias gain": "drift.gain",
+}
+PLANT = {
+    "paused": "paused",
+    "ticks in this recording": "age",
+    "window": "window",
+    "rows logged": "logged",
+    "log": "log",
+    "measured outputs": "measured",
+    "rows that follow on": "follows",
+    "row regimes": "regime",
+    "next row follows on": "joined",
+}
+
+
+def _picked(names: dict[str, str], fields: State) -> State:
+    return {name: fields[path] for name, path in names.items()}
+
+
+def _network(settings: State, state: State, widths: tuple[float, float] = (1.25, 0.5)) -> State:
+    saved, learned = (
+        state["network"],
+        settings.get("widths", "gradient") in ("gradient", "per_input"),
+    )
+    width = settings.get("width") or (widths[settings.get("solver") == "lms"] if learned else 1.0)
+    shape = {"inputs": saved["n_inputs"], "outputs": saved["n_outputs"]}
+    resolved = shape | {"memory": len(saved["fields"]["memory.weight"]), "width": width}
+    return state | {"resolved": resolved, "network": _picked(NETWORK, saved["fields"])}
+
+
+def _classifier(settings: State, state: State) -> State:
+    calibration = {name: state["head"][name] for name in ("slope", "power")}
+    return _network(settings, state, (0.8, 0.4)) | {"calibration": calibration}
+
+
+def _detector(settings: State, state: State) -> State:
+    return _network(settings, state) | {"regions": {"visits": state["regions"]["visits"]}}
+
+
+def _forecaster(settings: State, state: State) -> State:
+    fields, horizon, knots = state["fields"], settings["horizon"], [0]
+    n = fields["blend.fitted"].shape[-1]
+    bend = max(math.log(horizon / n), 1.0) * 2.0
+    for i in range(n):
+        step = 1 + (horizon - 1) * math.expm1(bend * i / max(n - 1, 1)) / math.expm1(bend)
+        knots.append(min(max(int(step + 0.4), knots[-1] + 1), horizon - n + i + 1))
+    defaults = {"lags": [1, 2, 4], "input_lags": [0, 1, 2, 3, 4, 6, 9]}
+    resolved = {
+        name: lags if settings[name] is None else settings[name] for name, lags in defaults.items()
+    }
+    resolved |= {"knots": knots[1:], "history": fields["history"].shape[-1]}
+    return state | {"resolved": resolved, "forecaster": _picked(FORECASTER, fields)}
+
+
+def _fleet(settings: State, state: State) -> State:
+    model, parts = (
+        dict(vars(settings["model"])),
+        sorted(state["cohorts"], key=lambda c: c["places"][0]),
+    )
+    pools = [_forecaster(model, part) | {"time_kind": None} for part in parts]
+    return state | {"pools": pools} | {f"pool {n}": p["forecaster"] for n, p in enumerate(pools)}
+
+
+def _soft_sensor(settings: State, state: State) -> State:
+    fields, clock, n = state["sensor"], state["clock"], len(state["names"])
+    offered: Any = (range(31), (0, 2, 4, 8, 12, 16, 24), (0, 8, 16), (0,))
+    if settings["lags"] is not None:
+        offered = (input_lags(settings["lags"]).used or (0,),)
+    taps = [(channel, lag) for channel, some in enumerate(offered) for lag in some]
+    depth, memory = len(fields["times"]), len(fields["label_tick"])
+    channels = fields["channels"].reshape(depth, 4, n).swapaxes(1, 2).reshape(depth, 4 * n).copy()
+    channels[max(fields["ticks"], settings["max_delay"] + 1) :] = channels[0]  # Before the start.
+    label_taps = fields["label_taps"].reshape(memory, len(taps), n).swapaxes(1, 2)
+    channel, lag = np.array(taps, float)[fields["chosen_tap"].astype(int)].T
+    second = 1.0 if clock["kind"] == "number" else 1e9  # Times were counted from the first.
+    sensor = _picked(SENSOR, fields) | {
+        "times": clock["origin"] / second + fields["times"] / second,
+        "ticks paused": fields["issued"][:, 11],
+        "readings and averages": channels,
+        "label taps": label_taps.reshape(memory, n * len(taps)),
+        "features": np.array([4 * fields["chosen_input"] + channel, lag]),
+    }
+    facts = {"time_kind": clock["kind"] or None, "waiting labels": state["pending"], "taps": taps}
+    return _network({}, state) | facts | {"sensor": sensor}
+
+
+def _narx(settings: State, state: State) -> State:
+    if (model := state["model"]) is None:
+        return state | {"inputs": None}
+    facts = {"paused": state["paused"], "outputs": None if state["lone"] else model["outputs"]}
+    return (
+        _network({}, model) | facts | {"spare rows": 100, "plant": _picked(PLANT, model["plant"])}
+    )
+
+
+MIGRATIONS: dict[str, Any] = {
+    "RBFRegressor": _network,
+    "RBFMultiRegressor": _network,
+    "RBFFeatures": _network,
+    "RBFClassifier": _classifier,
+    "RBFAnomalyDetector": _detector,
+    "RBFForecaster": _forecaster,
+    "Fleet": _fleet,
+    "SoftSensor": _soft_sensor,
+    "NARX": _narx,
+    "SlidingWindow": lambda settings, state: state,
+}
+
+
+def migrated(ancestry: list[str], saved: State) -> State:
+    """Return a model's state in format 2. `ancestry` names its class and that one's bases."""
+    migrate = next(MIGRATIONS[name] for name in ancestry if name in MIGRATIONS)
+    owned = migrate(saved["settings"], saved["state"])
+    return {"settings": saved["settings"], "owned": owned, "working": {"revision": None}}

@@ -1,0 +1,1 @@
+"""Kernels that every model shares. Nothing here knows River or pandas."""
