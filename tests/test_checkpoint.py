@@ -173,11 +173,11 @@ def test_newer_oversized_and_foreign_files(saved, path, monkeypatch):
         load(path)
 
 
-@pytest.mark.parametrize("field", ["change.onset", "change.over"])
+@pytest.mark.parametrize("field", ["change.before.held", "change.shelf.held"])
 def test_a_trial_is_refused_where_there_is_no_room_for_one(field):
     saved = RBFRegressor(tracking=False).__getstate__()
     saved["working"]["network"][field] = 1
-    with pytest.raises(ValueError, match="trial"):
+    with pytest.raises(ValueError, match="held"):
         RBFRegressor._opened(saved)
 
 

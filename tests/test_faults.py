@@ -111,14 +111,12 @@ def test_an_input_that_changes_its_offset_for_good_is_used_again(solver):
     assert misses[2500:].mean() < 1.5 * misses[1000:1500].mean()
 
 
-def test_real_excursions_are_followed_at_once_the_second_time(solver):
+def test_each_edge_of_a_real_excursion_is_followed_within_six_samples(solver):
     walk = 100 + np.cumsum(np.random.default_rng(0).normal(0, 0.03, 1500))
     for start in (600, 1200):
         walk[start : start + 20] -= 70
-    assert (
-        errors(walk, walk, solver=solver)[1201:1220].mean()
-        < 0.5 * errors(walk, walk, solver=solver)[601:620].mean()
-    )
+    astray = 100 + np.flatnonzero(errors(walk, walk, solver=solver)[100:] > 2)
+    assert set(astray) <= {edge + t for edge in (600, 620, 1200, 1220) for t in range(6)}
 
 
 @pytest.mark.parametrize("placed", [True, False])

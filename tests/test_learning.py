@@ -72,7 +72,7 @@ def test_units_grow_where_the_error_is(rng, solver):
 def test_a_linear_or_noisy_stream_stays_small(rng, solver, slope):
     table, model = rng.normal(size=(10_000, 4)), RBFRegressor(solver=solver)
     assert late_error(model, table, slope * table.sum(1) + rng.normal(size=10_000), 5000) < 1.08
-    assert model.n_units <= 12
+    assert model.n_units <= {"rls": 12, "lms": 30}[solver]  # LMS tries one now and then.
 
 
 def drifting(rng):
@@ -112,7 +112,7 @@ def test_several_outputs_share_one_layer_and_may_be_missing(rng):
     truth = np.c_[np.sin(2 * table[:, 0]), 1000 * table[:, 0] * table[:, 1]]
     seen = truth + rng.normal(0, [0.02, 20], truth.shape)
     seen[rng.random(3000) < 0.8, 1] = np.nan
-    errors = (Network(Settings(), 2, 2).run(table, seen) - truth)[2000:]
+    errors = (Network(Settings(), 2, 2).run(table, seen)[..., 0] - truth)[2000:]
     assert (np.abs(errors).mean(0) < 0.05 * truth.std(0)).all()
 
 

@@ -47,5 +47,5 @@ def outputs(network: Network, inputs: Array) -> Array:
     return np.vstack([design(network, inputs[rows]) @ weights for rows in parts])
 
 
-def take(samples: Samples, rows: Array) -> Samples:
+def take(samples: Samples, rows: Array | slice) -> Samples:
     return Samples(*(part[rows] for part in samples))

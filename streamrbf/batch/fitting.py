@@ -12,7 +12,7 @@ from streamrbf.batch.centers import PLACEMENTS
 from streamrbf.batch.descent import descend
 from streamrbf.batch.design import outputs, set_units, take
 from streamrbf.batch.handover import hand_over
-from streamrbf.batch.history import representative_rows, surveyed, usable_history
+from streamrbf.batch.history import representative_rows, scaled_samples, usable_history
 from streamrbf.batch.kernels import (
     TUNE,
     apply_width_rule,
@@ -24,20 +24,19 @@ from streamrbf.batch.plan import Plan, check_room
 from streamrbf.batch.weights import completed, solve_weights
 from streamrbf.jit.vector import Array
 from streamrbf.network.model import Network
-from streamrbf.network.monitor import LOWEST_LEVEL
+from streamrbf.network.spread import LOWEST_LEVEL, WARM_UP
 from streamrbf.network.state import WIDTHS_PER_INPUT, Samples
 
 LAYER_ROWS = 6000  # Centers and widths rest on this many rows at most, and weights on all.
+JUDGED_TOGETHER = 4000  # Rows. Looking for errors that recur costs their square.
 TUNING_ROUNDS = 15
 PROGRESS_DELAY = 2.0  # Seconds.
 
 Advance = Callable[[], object]
 
 
-def fit_network(
-    network: Network, inputs: Array, targets: Array, weight: Array, plan: Plan, one_hot: bool
-) -> None:
-    """Fit a network that has seen nothing. `one_hot` says that the targets are classes."""
+def fit_network(network: Network, inputs: Array, targets: Array, weight: Array, plan: Plan) -> None:
+    """Fit a network that has seen nothing."""
     net, settings = network.net, network.settings
     plan.check(settings)
     if not network.n_inputs:
@@ -46,17 +45,17 @@ def fit_network(
     units = settings.max_units if plan.places_by("even") else min(units, settings.max_units)
     solved = plan.weights != "targets" or plan.places_by("ols")
     check_room(network, len(inputs), units if solved else 0)
-    history = usable_history(network, inputs, targets, weight, one_hot)
+    history = usable_history(network, inputs, targets, weight)
     random, net.seen = np.random.default_rng(plan.seed), int(history.age[0]) + 1
     network.retune(widths=plan.widths or settings.widths, width=plan.width)
     tuned = net.rules.widths <= WIDTHS_PER_INPUT and plan.weights != "targets"
-    weeded = settings.robust and plan.by_evidence and not one_hot
+    weeded = settings.robust and plan.by_evidence and not net.rules.classes
     selected = plan.places_by("ols")
     passes = 2 if selected and tuned else 1  # The second selects with the tuned widths.
     steps = passes * (selected * settings.max_units + tuned * TUNING_ROUNDS) + plan.epochs + 2
 
     with tqdm(total=steps, desc="fit", delay=PROGRESS_DELAY, disable=not plan.progress) as bar:
-        samples = surveyed(network, history)
+        samples = scaled_samples(network, history, np.ones(len(history.weight)))
         scaled_goal = plan.goal * net.model.targets.inverse[: network.n_outputs]
         goal = np.minimum(scaled_goal, 1e100) ** 2
         rows = representative_rows(history, max(LAYER_ROWS, 2 * settings.max_units), 0, random)
@@ -122,8 +121,18 @@ def _weeded(network: Network, samples: Samples) -> Samples:
     net, n = network.net, network.n_outputs
     squares = (samples.targets[:, :n] - outputs(network, samples.inputs)) ** 2
     typical = np.ma.median(np.ma.masked_invalid(squares), axis=0).filled(0.0)
-    net.monitor.level[:n] = np.maximum(2.0 * typical, LOWEST_LEVEL)  # For normal errors, the mean.
-    net.model.layer.block[:] = net.draft.block
-    judged = samples._replace(targets=samples.targets.copy(), weight=samples.weight.copy())
-    lighten_wild_rows(net, judged)
-    return samples._replace(weight=judged.weight)
+    net.model.level[:n] = np.maximum(2.0 * typical, LOWEST_LEVEL)  # For normal errors, the mean.
+    net.model.layer.block[:], net.root[:] = net.draft.block, 0.0
+    net.fitted, net.spread.count, model = len(squares), WARM_UP, net.model.block.copy()
+    inputs, targets = net.model.inputs, net.model.targets
+    raw = samples._replace(
+        inputs=inputs.mean + inputs.scale * samples.inputs,
+        targets=targets.mean + targets.scale * samples.targets,
+        weight=samples.weight.copy(),
+        trust=samples.trust.copy(),
+    )
+    for start in range(0, len(squares), JUDGED_TOGETHER):
+        lighten_wild_rows(net, take(raw, slice(start, start + JUDGED_TOGETHER)))
+        net.model.block[:] = model  # Judging narrows the ranges to these rows.
+    mended = np.nan_to_num((raw.inputs - inputs.mean) * inputs.inverse)
+    return raw._replace(inputs=mended, targets=samples.targets)

@@ -9,11 +9,9 @@ import numpy as np
 from streamrbf.batch.kernels import scale_rows, take_scales
 from streamrbf.jit.record import pad
 from streamrbf.jit.vector import Array
-from streamrbf.network.memory import FAINTEST
 from streamrbf.network.model import Network
-from streamrbf.network.scaling import LASTING
-from streamrbf.network.state import LARGEST, PLAUSIBLE, Samples
-from streamrbf.network.survey import FEWEST_TO_DOUBT, REACH
+from streamrbf.network.state import LARGEST, Samples
+from streamrbf.signals.doubt import FEWEST_TO_DOUBT, LASTING, REACH, UNLIKELY
 
 TRIMMED = 0.02  # Of each end of a column, to find its usual range.
 RESERVED_SHARE = 0.25  # Of a set of rows, split evenly among the classes or targets.
@@ -29,17 +27,16 @@ class History(NamedTuple):
     members: Array  # Which outputs a row is an example of.
 
 
-def usable_history(
-    network: Network, inputs: Array, targets: Array, weight: Array, one_hot: bool
-) -> History:
+def usable_history(network: Network, inputs: Array, targets: Array, weight: Array) -> History:
     """Keep the rows that have a target and a weight, and are neither forgotten nor spikes."""
     inputs, targets = (np.where(abs(v) <= LARGEST, v, np.nan) for v in (inputs, targets))
+    one_hot = network.net.rules.classes
     members = targets == 1.0 if one_hot else ~np.isnan(targets)
     keep = members.any(axis=1) & (weight > 0)
     if not keep.any():
         raise ValueError("There is nothing to fit: no row has both a target and a weight above 0.")
     age = keep.sum() - keep.cumsum()
-    keep &= network.settings.forgetting**age > FAINTEST
+    keep &= network.settings.forgetting**age > UNLIKELY
     if network.settings.robust and one_hot:
         for of_class in members.T & keep:  # A far reading may be usual for its class.
             keep[of_class] = ~_has_spike(inputs[of_class])
@@ -60,7 +57,7 @@ def _has_spike(table: Array) -> Array:
             values, depth = column[rows], 1 + int(TRIMMED * len(rows))
             low, high = np.partition(values, [depth, -1 - depth])[[depth, -1 - depth]]
             far = (np.maximum(low - values, values - high) > REACH * (high - low)) & (low < high)
-            spiked[rows] |= far & ~binary_opening(far, np.ones(round(LASTING)))
+            spiked[rows] |= far & ~binary_opening(far, np.ones(LASTING))
     return spiked
 
 
@@ -70,15 +67,14 @@ def _padded(table: Array) -> Array:
     return padded
 
 
-def surveyed(network: Network, history: History) -> Samples:
+def scaled_samples(network: Network, history: History, trust: Array) -> Samples:
     """Set the network's scales, and return the scaled samples.
 
     Unknown inputs are guessed from the known ones, in `history` too.
     """
     net, d, inputs = network.net, network.n_inputs, history.inputs
-    weight = history.weight * network.settings.forgetting**history.age
-    status = np.full(len(weight), float(PLAUSIBLE))
-    samples = Samples(_padded(inputs), _padded(history.targets), weight, status)
+    weight = trust * history.weight * network.settings.forgetting**history.age
+    samples = Samples(_padded(inputs), _padded(history.targets), weight, trust, 1.0 * history.age)
     take_scales(net, samples)
     unknown, scaling = np.isnan(inputs), net.model.inputs
     net.dense[:d] = (~unknown & (inputs != 1.0)).any(axis=0)
@@ -107,7 +103,9 @@ def representative_rows(
     return np.sort(np.argsort(random.random(n) - certain)[:size])
 
 
-def fill_memory(network: Network, history: History, random: np.random.Generator) -> None:
+def fill_memory(
+    network: Network, history: History, trust: Array, random: np.random.Generator
+) -> None:
     """Refits see only the memory, so it stands for all of history as well as for the present."""
     net, size = network.net, network.net.rules.memory
     rows = representative_rows(history, size, size // 4, random)
@@ -116,4 +114,4 @@ def fill_memory(network: Network, history: History, random: np.random.Generator)
     memory.inputs[:n, : network.n_inputs] = history.inputs[rows]
     memory.targets[:, :n] = history.targets[rows].T
     memory.weight[:n], memory.born[:n] = history.weight[rows], net.seen - history.age[rows]
-    memory.status[:n] = PLAUSIBLE
+    memory.trust[:n] = trust[rows]

@@ -1,29 +1,34 @@
-"""The core's rules, applied to a table of history. The layer being built is `net.draft`."""
+"""The network's rules, applied to a table of history. The layer being built is `net.draft`."""
 
 from __future__ import annotations
 
 from streamrbf.jit.compiler import entry
-from streamrbf.jit.linalg import copy, dot
+from streamrbf.jit.linalg import copy, dot, fill
 from streamrbf.jit.vector import Array
-from streamrbf.network.admission import admit_targets
+from streamrbf.network.admission import read_targets
 from streamrbf.network.basis import activate, unit_pulls
 from streamrbf.network.forward import predict
-from streamrbf.network.monitor import observe
-from streamrbf.network.refit import adopt, judge_rows
-from streamrbf.network.scaling import read_inputs
+from streamrbf.network.hindsight import judge_rows
+from streamrbf.network.issued import ON_TIME
+from streamrbf.network.memory import recollect, spare_unusual
+from streamrbf.network.reading import read_inputs
+from streamrbf.network.refit import adopt
+from streamrbf.network.rescaling import rescale
 from streamrbf.network.solve import choose_ridges, normal_equations, solve
-from streamrbf.network.state import CONFIRMED, Net, Samples
-from streamrbf.network.step import set_leverage
-from streamrbf.network.survey import survey
+from streamrbf.network.spread import assess, learn_level, set_leverage
+from streamrbf.network.state import LARGEST, Net, Samples
+from streamrbf.network.step import judge_prediction
+from streamrbf.network.tracking import forget_corrections
 from streamrbf.network.tuning import tune_widths
 from streamrbf.network.widths import widths_from_centers
+from streamrbf.signals.doubt import note_repeats
 
 SOLVE, ADOPT, TUNE = range(3)
 
 
 @entry
 def take_scales(net: Net, samples: Samples) -> None:
-    survey(net, samples)
+    rescale(net, samples)
 
 
 @entry
@@ -31,7 +36,7 @@ def scale_rows(net: Net, inputs: Array) -> None:
     """Scale padded rows in place as a prediction would, guessing the unknown values."""
     for row in range(len(inputs)):
         copy(inputs[row], net.inputs)
-        read_inputs(net)
+        read_inputs(net, False)
         copy(net.now.z, inputs[row])
 
 
@@ -49,6 +54,11 @@ def apply_width_rule(net: Net) -> None:
 
 @entry
 def lighten_wild_rows(net: Net, samples: Samples) -> None:
+    """Judge raw rows as a refit would."""
+    for row in range(len(samples.weight)):
+        for output in range(net.n_outputs):
+            if abs(samples.targets[row, output]) <= LARGEST:
+                note_repeats(net.repeats, output, samples.targets[row, output])
     judge_rows(net, samples, True)
 
 
@@ -60,7 +70,7 @@ def solve_by_evidence(net: Net, samples: Samples, mass: float, task: int) -> Arr
     ridge, noise = choose_ridges(net, gram, n, mass)
     fit = solve(net, gram, ridge, n)
     if task == ADOPT:
-        adopt(net, gram, fit, mass)
+        adopt(net, fit)
     elif task == TUNE:
         tune_widths(net, samples, gram, ridge, fit, noise)
     return fit.weights
@@ -100,14 +110,32 @@ def differentiate(
 
 
 @entry
+def spare_rows(net: Net) -> None:
+    """Choose the remembered rows that new ones pass over, as a refit would."""
+    samples = recollect(net)
+    for row in range(len(samples.weight)):
+        copy(samples.inputs[row], net.inputs)
+        copy(samples.targets[row], net.targets)
+        read_inputs(net, False)
+        read_targets(net)
+        copy(net.now.z, samples.inputs[row])
+        copy(net.now.target, samples.targets[row])
+    spare_unusual(net, samples)
+    fill(net.memory.latest, 0.0)  # Or each row would be observed as its own neighbor.
+
+
+@entry
 def observe_memory(net: Net, first: int) -> None:
     """Take the errors on remembered rows into the levels and intervals, and learn nothing else."""
     memory = net.memory
+    forget_corrections(net)
     for row in range(first, memory.filled):
         copy(memory.inputs[row], net.inputs)
         for output in range(net.n_outputs):
             net.targets[output] = memory.targets[output, row]
-        predict(net)
-        admit_targets(net, CONFIRMED)
-        set_leverage(net)
-        observe(net, 1.0, True)
+        predict(net, False)
+        read_targets(net)
+        set_leverage(net, True)
+        assess(net)
+        judge_prediction(net, ON_TIME, memory.trust[row], True)
+        learn_level(net)

@@ -99,7 +99,7 @@ class NamedInputs(Persistent):
         return {"names": list(self._inputs.names), "resolved": self._network.facts()}
 
     def _records(self) -> dict[str, Any]:
-        return {"network": self._net}
+        return {"network": self._network}
 
     def _reopen(self, facts: State) -> None:
         network = Network.reopened(self._settings(), facts["resolved"])

@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Iterator
-from typing import Any, ClassVar
+import itertools
+import math
+from collections.abc import Hashable
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 from river import base
 
-from streamrbf.batch.history import latest_members
-from streamrbf.batch.plan import Plan, check_room
+from streamrbf.batch.plan import check_room
 from streamrbf.estimators.outputs import NamedOutputs
-from streamrbf.jit.interrupts import in_slices
 from streamrbf.jit.vector import Array
-from streamrbf.network.classes import Head, calibrate, classify, prepare
-from streamrbf.network.loops import learn_sample
+from streamrbf.network.loops import learn_sample, predict_sample
 from streamrbf.network.model import MAX_OUTPUTS, Network
 from streamrbf.network.settings import Settings
+from streamrbf.network.state import LOG_OUTPUT
 from streamrbf.saving.locking import locks_itself
 from streamrbf.tables.frames import frame_like, read_table, read_weights, series_like
 from streamrbf.tables.values import Row, is_missing, read_weight
 
 STARTING_WIDTH = {"rls": 0.8, "lms": 0.4}  # A boundary is sharper than most plants' curves.
-ROWS_PER_TERM = 5  # With fewer, a fit flatters itself too much to calibrate on its own rows.
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -48,8 +47,6 @@ class RBFClassifier(NamedOutputs, base.Classifier):
 
     max_units: int = 96
 
-    _one_hot: ClassVar[bool] = True
-
     @property
     def _multiclass(self) -> bool:
         return True
@@ -62,13 +59,9 @@ class RBFClassifier(NamedOutputs, base.Classifier):
 
     def _attach(self, network: Network, names: list[Hashable]) -> None:
         super()._attach(network, names)
-        old, self._head = vars(self).get("_head"), Head.allocate({"outputs": network.n_outputs})
-        self._head.power = 1.0
-        if old is not None:
-            self._head.restore(*old.export())
-
-    def _records(self) -> dict[str, Any]:
-        return super()._records() | {"calibration": self._head}
+        network.net.rules.classes = 1
+        if not network.net.seen:  # Until it is calibrated, each output is taken as a probability.
+            network.net.blend.shares[LOG_OUTPUT] = network.net.blend.prior[LOG_OUTPUT] = 1.0
 
     @property
     def classes(self) -> list[Hashable]:
@@ -80,81 +73,79 @@ class RBFClassifier(NamedOutputs, base.Classifier):
         """Learn a sample of weight `w`. A missing label teaches nothing."""
         w = w if w == 1.0 else read_weight(w)
         with self._lock:
-            teaches = w > 0 and (
-                y in self._outputs.positions or bool(self._new_labels([y], len(x)))
-            )
-            self._load(x, grow=teaches)
-            if teaches:
-                self._teach(y, w)
+            position = self._outputs.positions.get(y)
+            new = self._new_labels([y], len(x)) if position is None and w else []
+            self._load(x, grow=bool(new) or (position is not None and w > 0))
+            if new:
+                position = self._outputs.width
+                self._name_outputs(new)
+            learn_sample.quick(self._net, math.nan if position is None else position, w)
 
     @locks_itself
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
         """Return the likeliest label, or None before any is known."""
         with self._lock:
             self._load(x)
-            return self._likeliest()
+            position, labels = int(predict_sample.quick(self._net)), self._outputs.names
+            return labels[position] if labels else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
         self._load(x)
-        return dict(zip(self._outputs.names, self._probabilities(), strict=True))
+        predict_sample.quick(self._net)
+        return dict(zip(self._outputs.names, self._net.prediction.tolist(), strict=False))
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn the rows of a frame or array in order, just as `learn_one` would."""
-        self._run(X, y, w)
+        self._run(X, y, w, None)
 
     def run(self, X: Any, y: Any, w: Any = 1.0) -> Any:
         """Learn the rows in order. Return each row's label, predicted before it was learned."""
-        return _labels_like(X, self._run(X, y, w))
+        predictions: list[Any] = []
+        self._run(X, y, w, predictions)
+        return _labels_like(X, predictions)
 
-    def _run(self, X: Any, y: Any, w: Any) -> list[Any]:
+    def _run(self, X: Any, y: Any, w: Any, predictions: list[Any] | None) -> None:
         names, values = read_table(X)
         labels = _read_labels(y, len(values))
         weights = read_weights(w, len(values)) * [not is_missing(label) for label in labels]
-        self._new_labels(labels, len(names))
-        predictions: list[Any] = []
+        taught = list(itertools.compress(labels, weights))
+        order = {
+            label: k for k, label in enumerate(self.classes + self._new_labels(taught, len(names)))
+        }
+        positions = np.where(weights > 0, [order.get(label, -1) for label in labels], np.nan)
+        firsts = np.unique(positions, return_index=True)[1]
+        cuts = np.sort(
+            firsts[positions[firsts] >= self._outputs.width]
+        )  # A new class starts a run.
+        for rows, table in self._stretches(names, values, weights > 0):
+            inside = cuts[(cuts >= rows.start) & (cuts < rows.stop)].tolist()
+            edges = {rows.start, rows.stop, *inside, *(cut + 1 for cut in inside)}
+            for start, stop in itertools.pairwise(sorted(edges)):
+                inputs = table[start - rows.start : stop - rows.start]
+                lesson = inputs, positions[start:stop, None], weights[start:stop]
+                if start in inside:  # It is predicted without its class.
+                    if predictions is not None:
+                        predictions += self._labels(self._network.predict(inputs)[..., 0].argmax(1))
+                    self._name_outputs([labels[start]])
+                if predictions is None or start in inside:
+                    self._network.learn(*lesson)
+                else:
+                    predictions += self._labels(self._network.run(*lesson).ravel())
 
-        def work(rows: slice) -> None:
-            for row in table[rows]:
-                self._inputs.buffer[:], at = row, len(predictions)
-                predictions.append(self._likeliest())
-                if weights[at]:
-                    self._teach(labels[at], weights[at])
-
-        for _, table in self._stretches(names, values, weights > 0):
-            in_slices(work, len(table))
-        return predictions
+    def _labels(self, positions: Array) -> list[Any]:
+        labels = self._outputs.names or [None]
+        return [labels[position] for position in positions.astype(int).tolist()]
 
     def predict_many(self, X: Any) -> Any:
         """Return a label for each row, as a series for a frame and an array for an array."""
-        return _labels_like(X, [self._likeliest() for _ in self._load_each(X)])
+        return _labels_like(
+            X, self._labels(self._network.predict(self._table(X))[..., 0].argmax(1))
+        )
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a column of probabilities for each of `classes`."""
-        rows = [self._probabilities() for _ in self._load_each(X)]
-        return frame_like(X, self.classes, np.reshape(rows, (len(rows), self._outputs.width)))
-
-    def _load_each(self, X: Any) -> Iterator[None]:
-        for row in self._table(X):
-            self._inputs.buffer[:] = row
-            yield
-
-    def _likeliest(self) -> Any:
-        labels = self._outputs.names
-        return labels[classify.quick(self._net, self._head)] if labels else None
-
-    def _probabilities(self) -> list[float]:
-        classify.quick(self._net, self._head)
-        return self._head.probability[: self._outputs.width].tolist()
-
-    def _teach(self, label: Hashable, weight: float) -> None:
-        if new := label not in self._outputs.positions:
-            self._name_outputs([label])
-        net, position = self._net, self._outputs.positions[label]
-        if position in self._young:
-            self._count_example(position)
-        first = prepare.quick(net, self._head, position, 0.0 if new else weight)
-        if learn_sample.quick(net, first, weight):
-            self._reserve_rows()  # A refit spares rows anew.
+        chances = self._network.predict(self._table(X))[:, : self._outputs.width, 0]
+        return frame_like(X, self.classes, chances)
 
     def _name_outputs(self, labels: list[Hashable]) -> None:
         known = self._outputs.width
@@ -163,15 +154,7 @@ class RBFClassifier(NamedOutputs, base.Classifier):
             net, new = self._net, slice(known, self._outputs.width)
             net.memory.targets[new, : net.memory.filled] = 0.0
             net.model.targets.low[new] = net.model.targets.high[new] = 0.0
-            net.change.onset, net.change.alarm = 0, 0.0
-
-    def _reserve_rows(self) -> None:
-        """Spare each class's latest rows, which a long run of other classes would flush out."""
-        memory, regime = self._net.memory, self._net.model.regime
-        rows = np.flatnonzero(memory.regime[: memory.filled] == regime)
-        rows = rows[np.argsort(memory.born[rows])]
-        members = memory.targets[:, rows].T == 1.0
-        memory.spared[rows[latest_members(members, self._net.rules.memory)]] = 1.0
+            net.change.before.held = net.change.shelf.held = 0
 
     def _read_history(self, y: Any, length: int) -> Array:
         labels = _read_labels(y, length)
@@ -180,16 +163,6 @@ class RBFClassifier(NamedOutputs, base.Classifier):
         positions = np.array([self._outputs.positions.get(label, -1) for label in labels], int)
         n = self._network.n_outputs
         return np.vstack([np.eye(n), np.full(n, np.nan)])[positions]
-
-    def _finish_fit(self, plan: Plan) -> None:
-        self._reserve_rows()
-        net, memory = self._net, self._net.memory
-        enough = net.fitted >= ROWS_PER_TERM * (self._inputs.width + 1 + self.n_units)
-        if enough and plan.weights != "targets":  # Shuffled, as history may be sorted by class.
-            for row in np.random.default_rng(0).permutation(memory.filled):
-                self._inputs.buffer[:] = memory.inputs[row, : self._inputs.width]
-                label = int(memory.targets[:, row].argmax())
-                calibrate.quick(net, self._head, label, memory.weight[row])
 
     def _new_labels(self, labels: list[Any], n_inputs: int) -> list[Hashable]:
         """Return the labels that are neither known nor missing, if there is room for them."""

@@ -13,8 +13,7 @@ from streamrbf.checks import check_whole
 from streamrbf.estimators.base import NetworkEstimator
 from streamrbf.jit.interrupts import in_slices
 from streamrbf.jit.vector import Array
-from streamrbf.network.clustering import cluster_sample
-from streamrbf.network.loops import predict_sample
+from streamrbf.network.clustering import activate_sample, cluster_sample
 from streamrbf.network.settings import Settings
 from streamrbf.tables.frames import frame_like, read_table
 from streamrbf.tables.values import Row
@@ -95,7 +94,7 @@ class RBFFeatures(NetworkEstimator, base.Transformer):
 
     def _activations(self) -> Array:
         net, first = self._net, self._inputs.width + 1
-        predict_sample.quick(net)
+        activate_sample.quick(net)
         return net.now.terms[first : first + net.model.layer.n_units]
 
     def learn_many(self, X: Any) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -62,10 +62,8 @@ class RBFMultiRegressor(NamedOutputs, base.MultiTargetRegressor):
         self._load(x, grow=bool(known))
         if new:
             self._name_outputs(in_order(new))
-        if known:
-            self._outputs.load(known)
-            self._count_examples(self._outputs.buffer)
-            learn_sample.quick(self._net, self._outputs.buffer.item(0), w)
+        self._outputs.load(known)
+        learn_sample.quick(self._net, self._outputs.buffer.item(0) if known else np.nan, w)
 
     def predict_one(self, x: Row, with_interval: bool = False, level: float = 0.9) -> Any:
         """Return each target's prediction, or a `river.conf.Interval` that holds it at `level`."""
@@ -79,27 +77,38 @@ class RBFMultiRegressor(NamedOutputs, base.MultiTargetRegressor):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn the rows in order. `y` has a column for each target, or is a series of dicts."""
-        self._run(X, y, w)
+        for table in self._lessons(X, y, w):
+            self._network.learn(*table)
 
-    def predict_many(self, X: Any) -> Any:
-        """Return a column for each of `targets`, as a frame for a frame, else as an array."""
-        return self._columns(X, self._network.predict(self._table(X)))
+    def predict_many(self, X: Any, with_interval: bool = False, level: float = 0.9) -> Any:
+        """Return a column for each of `targets`, as a frame for a frame, else as an array.
 
-    def run(self, X: Any, y: Any, w: Any = 1.0) -> Any:
-        """Learn the rows in order. Return each row's predictions, made before it was learned."""
-        return self._columns(X, self._run(X, y, w))
+        `with_interval` returns three such tables: predictions, lower bounds and upper bounds.
+        """
+        level = check_level(level) if with_interval else 0.0
+        return self._shaped(X, self._network.predict(self._table(X), level))
 
-    def _columns(self, X: Any, predictions: Array) -> Any:
-        return frame_like(X, self.targets, predictions[:, : len(self.targets)])
+    def run(
+        self, X: Any, y: Any, w: Any = 1.0, with_interval: bool = False, level: float = 0.9
+    ) -> Any:
+        """Learn the rows in order. Return what `predict_many` gave for each just before."""
+        level = check_level(level) if with_interval else 0.0
+        parts = [self._network.run(*table, level) for table in self._lessons(X, y, w)]
+        return self._shaped(X, np.concatenate(parts))
 
-    def _run(self, X: Any, y: Any, w: Any) -> Array:
+    def _shaped(self, X: Any, out: Array) -> Any:
+        parts = out[:, : self._outputs.width].transpose(2, 0, 1)
+        tables = tuple(frame_like(X, self.targets, part) for part in parts)
+        return tables if len(tables) > 1 else tables[0]
+
+    def _lessons(self, X: Any, y: Any, w: Any) -> Iterator[tuple[Array, Array, Array]]:
         names, values = read_table(X)
         weights, (columns, table) = read_weights(w, len(values)), _read_targets(y, len(values))
         new = self._new_outputs(_taught(columns, table[weights > 0]), len(names))
         stretches = self._stretches(names, values, (abs(table) <= LARGEST).any(1) & (weights > 0))
         self._name_outputs(in_order(new))
         targets = self._by_output(columns, table)
-        return np.vstack([self._run_rows(x, targets[rows], weights[rows]) for rows, x in stretches])
+        return ((inputs, targets[rows], weights[rows]) for rows, inputs in stretches)
 
     def _read_history(self, y: Any, length: int) -> Array:
         columns, table = _read_targets(y, length)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from streamrbf.network.loops import bounds, learn_sample, predict_sample
 from streamrbf.network.state import LARGEST
 from streamrbf.saving.locking import locks_itself
 from streamrbf.tables.frames import read_column, read_table, read_weights, series_like
-from streamrbf.tables.intervals import Interval, check_level
+from streamrbf.tables.intervals import Interval, bands_like, check_level
 from streamrbf.tables.values import Row, number, read_weight
 
 
@@ -49,7 +49,9 @@ class RBFRegressor(SupervisedEstimator, base.Regressor):
         """Learn a sample of weight `w`. A missing target teaches nothing."""
         if not (isinstance(y, float) and w == 1.0):
             y, w = number(y, "The target"), read_weight(w)
-        with self._lock:
+        lock = self._lock
+        try:
+            lock.acquire()  # Half the cost of `with`.
             inputs = self._inputs
             try:
                 packed = len(x) == inputs.width and not inputs.pack(*inputs.pick(x))
@@ -58,11 +60,15 @@ class RBFRegressor(SupervisedEstimator, base.Regressor):
             if not packed:
                 self._load(x, grow=abs(y) <= LARGEST and w > 0)
             learn_sample.quick(self._net, y, w)
+        finally:
+            lock.release()
 
     @locks_itself
     def predict_one(self, x: Row, with_interval: bool = False, level: float = 0.9) -> Any:
         """Return the prediction, or a `river.conf.Interval` that holds the target at `level`."""
-        with self._lock:
+        lock = self._lock
+        try:
+            lock.acquire()  # Half the cost of `with`.
             inputs = self._inputs
             try:
                 packed = len(x) == inputs.width and not inputs.pack(*inputs.pick(x))
@@ -74,26 +80,36 @@ class RBFRegressor(SupervisedEstimator, base.Regressor):
             if with_interval:
                 return Interval(*bounds.quick(self._net, 0, check_level(level)))
             return prediction
+        finally:
+            lock.release()
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn the rows of a frame or array in order, just as `learn_one` would."""
-        self._run(X, y, w)
+        for table in self._lessons(X, y, w):
+            self._network.learn(*table)
 
-    def predict_many(self, X: Any) -> Any:
-        """Return a prediction for each row, as a series for a frame and an array for an array."""
-        return series_like(X, self._network.predict(self._table(X))[:, 0])
+    def predict_many(self, X: Any, with_interval: bool = False, level: float = 0.9) -> Any:
+        """Return a prediction for each row, as a series for a frame and an array for an array.
 
-    def run(self, X: Any, y: Any, w: Any = 1.0) -> Any:
-        """Learn the rows in order. Return each row's prediction, made before it was learned."""
-        return series_like(X, self._run(X, y, w))
+        `with_interval` returns a table of `prediction`, `lower` and `upper` instead.
+        """
+        level = check_level(level) if with_interval else 0.0
+        return _shaped(X, self._network.predict(self._table(X), level))
 
-    def _run(self, X: Any, y: Any, w: Any) -> Array:
+    def run(
+        self, X: Any, y: Any, w: Any = 1.0, with_interval: bool = False, level: float = 0.9
+    ) -> Any:
+        """Learn the rows in order. Return what `predict_many` gave for each just before."""
+        level = check_level(level) if with_interval else 0.0
+        parts = [self._network.run(*table, level) for table in self._lessons(X, y, w)]
+        return _shaped(X, np.concatenate(parts))
+
+    def _lessons(self, X: Any, y: Any, w: Any) -> Iterator[tuple[Array, Array, Array]]:
         names, values = read_table(X)
         targets, weights = read_column(y, "The target", len(values)), read_weights(w, len(values))
-        predictions, teaches = np.empty(len(values)), (abs(targets) <= LARGEST) & (weights > 0)
+        teaches = (abs(targets) <= LARGEST) & (weights > 0)
         for rows, inputs in self._stretches(names, values, teaches):
-            predictions[rows] = self._network.run(inputs, targets[rows, None], weights[rows])[:, 0]
-        return predictions
+            yield inputs, targets[rows, None], weights[rows]
 
     def _read_history(self, y: Any, length: int) -> Array:
         return read_column(y, "The target", length)[:, None]
@@ -113,3 +129,11 @@ class RBFRegressor(SupervisedEstimator, base.Regressor):
         """Return a table of what each input and unit adds to the prediction."""
         self.predict_one(x)
         return inspection.explain(self._net, self._inputs.names, decimals)
+
+
+def _shaped(X: Any, out: Array) -> Any:
+    return (
+        series_like(X, out[:, 0, 0])
+        if out.shape[2] == 1
+        else bands_like(X, "prediction", out[:, 0])
+    )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from streamrbf.batch.plan import Plan, check_room
 from streamrbf.estimators.base import NetworkEstimator
 from streamrbf.jit.vector import Array
+from streamrbf.network import inspection
 from streamrbf.network.settings import Settings
 from streamrbf.tables.frames import read_table, read_weights
 
@@ -16,8 +17,6 @@ from streamrbf.tables.frames import read_table, read_weights
 @dataclasses.dataclass(eq=False, repr=False)
 class SupervisedEstimator(NetworkEstimator, Settings):
     """A subclass's docstring gets the settings' descriptions where it says {parameters}."""
-
-    _one_hot: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -32,8 +31,24 @@ class SupervisedEstimator(NetworkEstimator, Settings):
     def _read_history(self, y: Any, length: int) -> Array:
         """Return a column for each output, NaN where missing, and name a new model's outputs."""
 
-    def _finish_fit(self, plan: Plan) -> None:
-        """Fit whatever the estimator holds besides the network."""
+    @property
+    def status(self) -> str:
+        """What became of the latest sample that was predicted or learned. See `counts`."""
+        return self._network.status
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many of the samples given to learn had each status.
+
+        "ok", or else "late" (its label), "extrapolated", "guessed" (a missing input), "doubted" (an
+        input or the target), "stuck" (the target), "changed" (a change of plant was believed),
+        "restored" (an earlier model came back) or "skipped" (no target, or no weight).
+        """
+        return self._network.counts
+
+    def _repr_html_(self) -> str:
+        told = {status: count for status, count in self.counts.items() if count}
+        return inspection.summary(self._net, type(self).__name__, self._inputs.names, told)
 
     def fit(
         self,
@@ -90,11 +105,10 @@ class SupervisedEstimator(NetworkEstimator, Settings):
         check_room(model._network, len(values))
         if not isinstance(centers, str):
             centers = model._table(centers)
-        ruled = widths is not None and self.width is None and not self._one_hot
+        ruled = widths is not None and self.width is None and not self._net.rules.classes
         width = 1.0 if ruled else model._network.settings.width
         plan = Plan(centers, widths, width, weights, ridge, goal, epochs, momentum, seed, progress)
         inputs, row_weights = model._arranged(names, values), read_weights(w, len(values))
-        fit_network(model._network, inputs, targets, row_weights, plan, self._one_hot)
-        model._finish_fit(plan)
+        fit_network(model._network, inputs, targets, row_weights, plan)
         vars(self).update(vars(model))
         return self

@@ -9,9 +9,8 @@ from __future__ import annotations
 from streamrbf.forecasting.state import Forecaster, Window
 from streamrbf.forecasting.window import MEDIAN, QUICK, seasonal
 from streamrbf.jit.compiler import inlined, kernel
-from streamrbf.jit.linalg import fill
+from streamrbf.jit.linalg import clip, fill
 from streamrbf.jit.vector import Vector, blocks, splat
-from streamrbf.network.scaling import clip
 
 PLAIN_EXPERTS = 4  # The network, and three pulls toward a level.
 TINY = 1e-150

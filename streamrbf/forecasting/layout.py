@@ -146,7 +146,6 @@ class Layout:
         sizes = axis_sizes(self.settings, self.n_features, len(self.knots))
         return sizes | {
             "slots": sizes["slots"] if self.settings.max_units else 0,  # No room for candidates.
-            "calibrated_outputs": 0,  # The blend has the intervals.
             "two": 2,
             "horizon": self.horizon,
             "history": self.history,
@@ -206,7 +205,7 @@ class Layout:
         held = np.maximum(ticks, old.window.tick - narrower.depth + 1) % narrower.depth
         n = old.plan.n_channels
         state.window.recent[ticks % self.depth, :n] = old.window.recent[held, :n]
-        state.refit_in, state.lessons = 0.0, 0
+        state.refit_in, state.lessons, state.widened_at = 0.0, 0, old.screen.believed
         return state
 
 

@@ -13,8 +13,8 @@ from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.linalg import copy, fill, is_picked, uniform, zero_row, zeros
 from streamrbf.jit.vector import Array, blocks
 from streamrbf.network.forward import predict
-from streamrbf.network.state import PLAUSIBLE, Samples
-from streamrbf.network.step import refit
+from streamrbf.network.review import refit
+from streamrbf.network.state import Samples
 
 FEWEST_ROWS = 16
 FEW_TICKS = 200  # Up to here, every row counts.
@@ -89,9 +89,9 @@ def _recall(state: Forecaster) -> Samples:
             outcomes(state, window.tick, targets[n], targets[n])
             n += 1
     copy(live, window.block)
-    status = zero_row(n)
-    fill(status, float(PLAUSIBLE))
-    return Samples(inputs[:n], targets[:n], zero_row(n)[:n], status[:n])
+    weight, trust, age = zero_row(n), zero_row(n), zero_row(n)
+    fill(trust, 1.0)
+    return Samples(inputs[:n], targets[:n], weight[:n], trust[:n], age[:n])
 
 
 @allocating
@@ -110,11 +110,11 @@ def _refit_network(state: Forecaster) -> None:
         targets = samples.targets[row]
         if state.lessons and net.fitted:
             copy(samples.inputs[row], net.inputs)
-            predict(net)
+            predict(net, False)
         samples.weight[row] = median_weight(state, targets, net.prediction)
         for knot in range(plan.n_knots):
             targets[knot] += kept * (net.prediction[knot] - targets[knot])
-    refit(net, samples)
+    refit(net, samples, False)
     certainty = math.sqrt(n / max(experience * RECALLED, n))
     for i in range(len(net.root)):
         for k in blocks(len(net.root)):
@@ -148,5 +148,5 @@ def review(state: Forecaster) -> None:
     state.lessons = max(state.lessons, min(state.screen.believed, state.plan.history))
     state.net.refit_in = UNASKED
     # The date depends on the readings, so that models that started together drift apart.
-    gap = min(REFIT_GROWTH * state.screen.believed + 4.0, LONGEST_GAP)
+    gap = min(REFIT_GROWTH * max(state.screen.believed - state.widened_at, 0) + 4.0, LONGEST_GAP)
     state.refit_in = gap * (0.5 + uniform(state.digest, state.screen.believed))

@@ -150,6 +150,7 @@ class Forecaster(Record):
 
     surprise: float = real()
     lessons: int = count()  # Readings since the periods or the baseline changed.
+    widened_at: int = count()  # How many readings came before the newest input.
     refit_in: float = real()
     digest: int = count()  # A hash of the readings.
     baseline: int = count(most="profiles")  # 0 for none, or 1 + the profile.

@@ -22,6 +22,7 @@ from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.linalg import copy, fill, is_picked
 from streamrbf.jit.vector import float_bits
 from streamrbf.network.forward import predict
+from streamrbf.network.issued import ON_TIME
 from streamrbf.network.step import teaches, update
 
 SOON = 16.0
@@ -52,10 +53,10 @@ def _teach_network(state: Forecaster) -> None:
     if picked and net.fitted and baselines[0] == baselines[0]:
         copy(state.past_inputs[tick % horizon], net.inputs)
         outcomes(state, tick - horizon, baselines, net.targets)
-        ordinary = predict(net)
+        predict(net, False)
         net.weight = median_weight(state, net.targets, net.prediction)
         if teaches(net):
-            update(net, ordinary)
+            update(net, ON_TIME)
         if net.refit_in < 0.5 * UNASKED:
             state.refit_in, net.refit_in = min(state.refit_in, SOON + state.digest % 16), UNASKED
 
@@ -66,7 +67,7 @@ def _look_ahead(state: Forecaster, known: bool) -> None:
     features(state, net.inputs)
     copy(net.inputs, state.past_inputs[row])
     if net.fitted:
-        predict(net)
+        predict(net, False)
     else:
         fill(net.prediction, 0.0)
     consult(state)

@@ -6,9 +6,8 @@ import math
 
 from streamrbf.forecasting.state import LEVELS, Forecaster
 from streamrbf.jit.compiler import inlined, kernel
-from streamrbf.jit.linalg import fill
+from streamrbf.jit.linalg import clip, fill
 from streamrbf.jit.vector import Array
-from streamrbf.network.scaling import clip
 from streamrbf.signals.ring import COLUMN, gather
 
 LEVEL_RATES = (1 / 2, 1 / 6, 1 / 24, 1 / 12, 1 / 1000)

@@ -15,6 +15,7 @@ from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.cpu_options import FastMathOptions
+from numba.core.errors import NumbaError
 from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -68,6 +69,8 @@ def _register(function: F, *, allocates: bool, inline: bool) -> F:
         try:
             with ConfigStack().enter(flags.copy()):
                 return compile_extra(typing, target, function, args, None, flags, {}, library)
+        except NumbaError as error:  # Numba would try again at every level of callers.
+            raise RuntimeError(f"Cannot compile {function.__name__}: {error}") from None
         finally:
             IN_KERNEL.reset(outside)
 

@@ -81,24 +81,18 @@ def combine(coefficients: Array, matrix: Array, rows: int, columns: int, out: Ar
 @kernel
 def add_gram(design: Array, rows: int, columns: int, gram: Array) -> None:
     """gram += designᵀ design, on and above the diagonal."""
-    for i in range(0, columns, LANES):
-        for j in range(i, columns, LANES):
+    for i in range(0, columns, 4):
+        for j in range(i - i % LANES, columns, LANES):
             k = block(j)
-            # An 8 by 8 tile stays in registers over all the rows.
+            # A tile of 4 by 8 stays in registers over all the rows, even with AVX2's sixteen.
             a, b, c, d = gram[i, k], gram[i + 1, k], gram[i + 2, k], gram[i + 3, k]
-            e, f, g, h = gram[i + 4, k], gram[i + 5, k], gram[i + 6, k], gram[i + 7, k]
             for r in range(rows):
                 right = design[r, k]
                 a += design[r, i] * right
                 b += design[r, i + 1] * right
                 c += design[r, i + 2] * right
                 d += design[r, i + 3] * right
-                e += design[r, i + 4] * right
-                f += design[r, i + 5] * right
-                g += design[r, i + 6] * right
-                h += design[r, i + 7] * right
             gram[i, k], gram[i + 1, k], gram[i + 2, k], gram[i + 3, k] = a, b, c, d
-            gram[i + 4, k], gram[i + 5, k], gram[i + 6, k], gram[i + 7, k] = e, f, g, h
 
 
 @allocating
@@ -175,3 +169,44 @@ def uniform(a: int, b: int) -> float:
     """Hash two counters to a number in [0, 1), so that chance needs no state."""
     mixed = (a * 40503 + b * 69069 + 12345) % 2147483647
     return (mixed * mixed + 7 * mixed) % 1000003 / 1000003
+
+
+@inlined
+def _deflate_four(matrix: Array, i: int, product: Array, gamma: float, f: Array, n: int) -> None:
+    p, q = gamma * product[i], gamma * product[i + 1]
+    r, s = gamma * product[i + 2], gamma * product[i + 3]
+    for k in blocks(n):
+        shared = f[k]
+        matrix[i, k] -= p * shared
+        matrix[i + 1, k] -= q * shared
+        matrix[i + 2, k] -= r * shared
+        matrix[i + 3, k] -= s * shared
+
+
+@kernel
+def multiply(matrix: Array, f: Array, n: int, gamma: float, product: Array) -> None:
+    """product = M f, and then M -= γ product fᵀ, in one pass over the matrix."""
+    whole = n - n % 4
+    for i in range(0, whole + 1, 4):  # Four rows share each load of f.
+        if i < whole:
+            p = q = r = s = splat(0.0)
+            for k in blocks(n):
+                p += matrix[i, k] * f[k]
+                q += matrix[i + 1, k] * f[k]
+                r += matrix[i + 2, k] * f[k]
+                s += matrix[i + 3, k] * f[k]
+            product[i], product[i + 1] = total(p), total(q)
+            product[i + 2], product[i + 3] = total(r), total(s)
+        if i and gamma:  # The four rows before, whose sums are ready and which are in the cache.
+            _deflate_four(matrix, i - 4, product, gamma, f, n)
+    for i in range(whole, n):
+        product[i] = dot(matrix[i], f, n)
+        for k in blocks(n):
+            matrix[i, k] -= (gamma * product[i]) * f[k]
+    for i in range(n, -(-n // LANES) * LANES):
+        product[i] = 0.0
+
+
+@inlined
+def clip(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)

@@ -1,185 +1,148 @@
-"""What a sample may teach: waking inputs, far values that turn out true, and stuck readings."""
+"""Letting a sample in: its targets, inputs that wake, and the verdict on suspect inputs.
 
-from __future__ import annotations
+The verdict is a likelihood ratio test of the target under two readings of the inputs, as they came
+and mended: Neyman and Pearson (1933), On the most efficient tests of statistical hypotheses.
+"""
 
 from streamrbf.jit.compiler import inlined, kernel
-from streamrbf.jit.vector import Array, blocks, every, maximum, minimum, where
-from streamrbf.network.change import raise_alarm
-from streamrbf.network.events import is_at_place, note_far_target
-from streamrbf.network.forward import predict, raw_error
-from streamrbf.network.monitor import PLAUSIBLE_SIGMAS, mean_level
-from streamrbf.network.scaling import (
-    count_far,
-    has_lasted,
-    input_value,
-    is_far,
-    outside,
-    scaled,
-    widen,
-)
-from streamrbf.network.state import (
-    CONFIRMED,
-    ERRORS,
-    FAR_EXPLAINED,
-    FAR_UNEXPLAINED,
-    LARGEST,
-    PLAUSIBLE,
-    UNCHECKED,
-    Net,
-)
-from streamrbf.network.survey import FEWEST_TO_DOUBT
+from streamrbf.jit.vector import blocks, maximum, minimum, splat, where
+from streamrbf.network.forward import reread
+from streamrbf.network.reading import FARTHEST, find_suspects, input_value, scaled
+from streamrbf.network.spread import WARM_UP, assess, loss, set_leverage
+from streamrbf.network.state import LARGEST, SUSPECT, Net
+from streamrbf.signals.change import MOST_EVIDENCE
+from streamrbf.signals.doubt import FREEDOM, LASTING, believe, has_lasted, is_far, outside
 
-REFUTED_LASTING = 19.8  # 90 far values in a row, for an input that the target does not follow.
-MOST_REPEATS = 8
-SILENT, CONFIRMS, ECHOES, REFUTES = range(4)
-CONFIRMING = 0.25  # Believing the inputs must cut the squared error to this share.
+SILENT, CONFIRMED, REFUTED = range(3)
 
 
 @inlined
-def _repeats(values: Array, previous: Array) -> bool:
-    same = True
-    for k in blocks(len(previous)):
-        value = where(abs(values[k]) <= LARGEST, values[k], 0.0)
-        same &= every(value == previous[k])
-        previous[k] = value
-    return same
-
-
-@inlined
-def is_stuck(net: Net) -> bool:
-    """Whether the whole sample has repeated too often to be news."""
-    same = _repeats(net.inputs, net.previous_inputs) & _repeats(net.targets, net.previous_targets)
-    net.repeats = net.repeats + 1 if same else 0
-    return net.repeats > MOST_REPEATS and net.rules.robust != 0
-
-
-@inlined
-def note_inputs(net: Net) -> None:
-    """Take ordinary inputs into their ranges."""
-    scaling, raw, dense = net.model.inputs, net.inputs, net.dense
-    low, high = scaling.low, scaling.high
-    for k in blocks(net.n_inputs):
-        low[k], high[k] = minimum(raw[k], low[k]), maximum(raw[k], high[k])
-        dense[k] = where(raw[k] == 1.0, dense[k], 1.0)
-
-
-@kernel
-def _wake(net: Net, i: int, value: float) -> bool:
-    """Give an input its first value, or its first change. Return whether it changed."""
-    scaling = net.model.inputs
-    if scaling.low[i] > scaling.high[i]:
-        one_hot = value == 1.0 and net.seen > 1
-        start = 0.0 if one_hot else value
-        scaling.low[i] = scaling.high[i] = start
-        if net.rules.scale:
-            scaling.mean[i] = start
-        if one_hot:
-            for row in range(net.memory.filled):
-                net.memory.inputs[row, i] = 0.0
-    step = outside(scaling, i, value)
-    if step <= max(1e-15 * abs(value), 1e-290):
-        return False
-    if net.rules.scale:
-        scaling.scale[i], scaling.inverse[i] = step, 1.0 / step
-    scaling.reach[i] = 4.0 * LARGEST
-    net.precision[i, i] = 1.0
-    net.refit_in = min(net.refit_in, 8.0 + net.n_inputs)
-    return True
-
-
-@kernel
-def _ask_target(net: Net) -> int:
-    """Return what the target says of the far inputs."""
-    guessed, echo, targets = 0.0, False, net.model.targets
+def read_targets(net: Net) -> None:
+    now = net.now
     for output in range(net.n_outputs):
-        target = net.targets[output]
-        if abs(target) <= LARGEST:
-            guessed += (scaled(targets, output, target) - net.now.output[output]) ** 2
-        # A target that was doubted first is no witness: the inputs may be its own lags.
-        echo |= 0.0 < targets.streak_end[output] >= net.seen - 2
-    guessed, believed = guessed / net.n_outputs, raw_error(net, net.model)
-    plausible = PLAUSIBLE_SIGMAS**2 * mean_level(net)
-    if guessed > plausible and believed < CONFIRMING * guessed:
-        return ECHOES if echo else CONFIRMS
-    moving = net.change.onset != 0 and net.change.cause != ERRORS
-    refutes = believed > plausible and guessed < CONFIRMING**2 * believed and not moving
-    return REFUTES if refutes else SILENT
+        known = abs(net.targets[output]) <= LARGEST
+        now.known[output] = 1.0 if known else 0.0
+        now.target[output] = (
+            scaled(net.model.targets, output, net.targets[output]) if known else 0.0
+        )
 
 
 @kernel
-def _lasts_unconfirmed(net: Net, i: int, value: float, answer: int) -> bool:
-    """Count a far input that the target did not confirm. Return whether to believe it now."""
-    scaling, dead = net.model.inputs, value == net.previous_inputs[i]
-    if answer != REFUTES:
-        lasted = has_lasted(scaling, i, net.seen)
-        if lasted and answer == ECHOES and not dead:  # A real excursion, which may come again.
-            net.vouched[i] = max(net.vouched[i], outside(scaling, i, value))
-        return lasted
-    net.vouched[i] = 0.0
-    if dead or count_far(scaling, i, net.seen) < REFUTED_LASTING:
-        return False
-    raise_alarm(net, FAR_UNEXPLAINED)
-    return True
+def _ask_targets(net: Net) -> int:
+    """Return the verdict, and leave the pass at the reading that holds.
+
+    Without one, far inputs are guessed and odd ones believed.
+    """
+    reread(net, False)
+    set_leverage(net, True)
+    as_given, lead = assess(net), -loss(net)
+    reread(net, True)
+    set_leverage(net, True)
+    as_mended = assess(net)
+    lead += loss(net)
+    verdict = SILENT
+    if abs(lead) > MOST_EVIDENCE and (as_given if lead > 0.0 else as_mended) < FREEDOM:
+        # A target that follows a wild one is in doubt itself, and confirms nothing.
+        verdict = REFUTED if lead < 0.0 else SILENT if net.change.wild_run else CONFIRMED
+    far = False
+    for i in range(net.n_inputs):
+        far |= net.now.kind[i] == SUSPECT and is_far(net.model.inputs, i, input_value(net, i))
+    if verdict == CONFIRMED or (verdict == SILENT and not far):
+        reread(net, False)
+    return verdict
+
+
+@inlined
+def judge(net: Net, exact: bool) -> tuple[float, int]:
+    """Return the sample's r² and the verdict on its suspects. This is the same online and later."""
+    now, verdict = net.now, SILENT
+    set_leverage(net, exact)
+    square = assess(net)
+    if net.rules.robust and net.spread.count >= WARM_UP:
+        if square > FREEDOM and now.mahalanobis > FREEDOM and not now.n_suspects:
+            find_suspects(net, False, True)
+        if now.n_suspects:
+            verdict = _ask_targets(net)
+            set_leverage(net, exact)
+            square = assess(net)
+    return square, verdict
 
 
 @kernel
-def admit_inputs(net: Net) -> int:
-    """Decide on a sample with unusual inputs, redo the pass, and return the sample's status."""
-    scaling, status, redo = net.model.inputs, PLAUSIBLE, net.now.n_doubted > 0
-    answer = SILENT
-    if redo:
-        net.now.strict = 1
-        predict(net)
-        answer = _ask_target(net)
+def wake_inputs(net: Net) -> bool:
+    """Give inputs their first value, or their first change. Return whether any changed."""
+    scales, woken = net.model.inputs, False
     for i in range(net.n_inputs):
         value = input_value(net, i)
-        if value != value:
-            continue
-        if scaling.reach[i] == 0.0:
-            if _wake(net, i, value):
-                status, redo = CONFIRMED, True
-        elif net.rules.robust and is_far(scaling, i, value):
-            if answer == CONFIRMS:
-                # The range stays, so that the target is asked again: this may have been chance.
-                status, net.now.strict = CONFIRMED, 0
-                net.vouched[i] = max(net.vouched[i], outside(scaling, i, value))
-                if not has_lasted(scaling, i, net.seen):
-                    continue
-            elif not _lasts_unconfirmed(net, i, value, answer):
-                continue
-        widen(scaling, i, value)
         if value != 1.0 and net.inputs[i] == value:
             net.dense[i] = 1.0
-    if redo:
-        predict(net)
-    net.now.strict = 0
-    return status
+        if value != value or scales.reach[i]:
+            continue
+        if scales.low[i] > scales.high[i]:
+            one_hot = value == 1.0 and net.seen > 1
+            scales.low[i] = scales.high[i] = 0.0 if one_hot else value
+            scales.mean[i] = scales.low[i] if net.rules.scale else 0.0
+            for row in range(net.memory.filled if one_hot else 0):
+                net.memory.inputs[row, i] = 0.0
+        step = outside(scales, i, value)
+        if step > max(1e-15 * abs(value), 1e-290):
+            if net.rules.scale:
+                scales.scale[i], scales.inverse[i] = step, 1.0 / step
+            believe(scales, i, value)
+            scales.reach[i], net.precision[i, i], net.diagonal[i] = 4.0 * LARGEST, 1.0, 1.0
+            net.refit_in, woken = min(net.refit_in, float(WARM_UP + net.n_inputs)), True
+    return woken
 
 
 @inlined
-def admit_targets(net: Net, status: int) -> bool:
-    """Set the pass's errors. Return whether any target is there and believed."""
-    scaling, now, any_known = net.model.targets, net.now, False
-    for output in range(net.n_outputs):
-        target = net.targets[output]
-        error = scaled(scaling, output, target) - now.output[output]
-        known = abs(target) <= LARGEST
-        if known and net.rules.robust and is_far(scaling, output, target):
-            predicted = abs(error) < scaling.reach[output] * scaling.inverse[output]
-            note_far_target(net, output)
-            explained = predicted or status == CONFIRMED or is_at_place(net, now.z)
-            known = explained or has_lasted(scaling, output, net.seen)
-            if known:
-                raise_alarm(net, FAR_EXPLAINED if explained else FAR_UNEXPLAINED)
-        if known:
-            if scaling.reach[output] == 0.0 and target != scaling.high[output]:
-                net.refit_in = 0.0  # The first value or change: there is no scale for it yet.
-            widen(scaling, output, target)
-        now.known[output], now.error[output] = (1.0, error) if known else (0.0, 0.0)
-        any_known |= known
-    return any_known
+def believe_plain(net: Net) -> None:
+    scales, raw = net.model.inputs, net.inputs
+    for k in blocks(net.n_inputs):
+        scales.low[k], scales.high[k] = (
+            minimum(raw[k], scales.low[k]),
+            maximum(raw[k], scales.high[k]),
+        )
+        scales.far_run[k], net.dense[k] = splat(0.0), where(raw[k] == 1.0, net.dense[k], 1.0)
 
 
-@inlined
-def row_status(net: Net, status: int) -> int:
-    return UNCHECKED if net.seen <= 2 * FEWEST_TO_DOUBT else status
+@kernel
+def has_moved(net: Net) -> bool:
+    """Count the far inputs. Return whether one has now lasted."""
+    scales, lasted = net.model.inputs, False
+    for i in range(net.n_inputs):
+        value = input_value(net, i)
+        if net.now.kind[i] == SUSPECT and is_far(scales, i, value):
+            lasted |= has_lasted(scales, i, value)
+    return lasted
+
+
+@kernel
+def recalibrate(net: Net) -> None:
+    """Until a trial ends, read the far inputs as if their instruments had a new zero or unit."""
+    scales = net.model.inputs
+    for i in range(net.n_inputs if net.rules.scale else 0):
+        if net.now.unknown[i] and is_far(scales, i, input_value(net, i)):
+            step, mean = scales.far_step[i], scales.mean[i]
+            gain = (
+                min(step * scales.inverse[i], FARTHEST)
+                if step > scales.reach[i] and scales.far_run[i] >= LASTING
+                else 1.0
+            )
+            scales.scale[i], scales.inverse[i] = gain * scales.scale[i], scales.inverse[i] / gain
+            scales.mean[i] = scales.far_value[i] - net.now.z[i] * scales.scale[i]
+            scales.low[i] = scales.mean[i] + gain * (scales.low[i] - mean)
+            scales.high[i] = scales.mean[i] + gain * (scales.high[i] - mean)
+            scales.reach[i] *= gain
+
+
+@kernel
+def believe_inputs(net: Net, verdict: int, even_far: bool) -> None:
+    """Take the inputs into their ranges, and note what the verdict says of odd ones."""
+    scales = net.model.inputs
+    for i in range(net.n_inputs):
+        value = input_value(net, i)
+        far = net.now.kind[i] == SUSPECT and is_far(scales, i, value)
+        if value == value and (not far or even_far or verdict == CONFIRMED):
+            believe(scales, i, value)
+        if net.now.kind[i] == SUSPECT and not far:
+            net.unreliable[i] = 1.0 if verdict == REFUTED else 0.0

@@ -1,4 +1,9 @@
-"""The radial functions, and the hidden layer's forward pass."""
+"""The radial functions, and the hidden layer's forward pass.
+
+Broomhead and Lowe (1988), Multivariable functional interpolation and adaptive networks:
+
+    terms = (z, 1, φ(r₁), ..., φ(rₘ)),  rₖ² = sharpness[k] Σ relevance[i] (z[i] - centers[i, k])²
+"""
 
 from __future__ import annotations
 

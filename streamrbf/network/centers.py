@@ -1,4 +1,7 @@
-"""Moving the centers, one sample at a time."""
+"""Moving the centers, one sample at a time.
+
+MacQueen (1967), Some methods for classification and analysis of multivariate observations.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,11 @@ import math
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.vector import Array, blocks, least, minimum, positions, splat, where
 from streamrbf.network.state import WIDTHS_PER_INPUT, Layer, Net
+from streamrbf.network.widths import LARGEST_CHANGE
 
 HEAVIEST_SAMPLE = 10.0
 HEAVIEST_CENTER = 2000.0  # Past this, k-means forgets, so that centers follow drifting inputs.
 GRADIENT_STEP = 0.02
-LARGEST_MOVE = 0.05
 
 
 @inlined
@@ -33,18 +36,22 @@ def move_by_kmeans(net: Net, layer: Layer, unit: int, surprise: float) -> None:
         layer.mass[unit] += mass
     step = mass / (layer.mass[unit] + 1e-300)
     for i in range(net.n_inputs):
-        centers[i, unit] += step * (z[i] - centers[i, unit])
+        if len(layer.moves):
+            layer.moves[i, unit] += step * (z[i] - centers[i, unit] - layer.moves[i, unit])
+        else:
+            centers[i, unit] += step * (z[i] - centers[i, unit])
 
 
 @kernel
 def move_by_gradient(net: Net, layer: Layer, n_units: int, descent: Array) -> None:
     """Move every center downhill. `descent` is -d(loss) / d(distance) for each unit."""
     z, centers, shaped = net.now.z, layer.centers, net.rules.widths == WIDTHS_PER_INPUT
+    moved = layer.moves if len(layer.moves) else centers
     for i in range(net.n_inputs):
         for k in blocks(n_units):
             # d(distance) / dc = -2 relevance (z - c); the metric's own relevance is divided out.
             share = -2.0 * GRADIENT_STEP * descent[k]
             if shaped:
                 share *= layer.shape[i, k]
-            share = minimum(-1.0 * minimum(-1.0 * share, LARGEST_MOVE), LARGEST_MOVE)
-            centers[i, k] += share * (z[i] - centers[i, k])
+            share = minimum(-1.0 * minimum(-1.0 * share, LARGEST_CHANGE), LARGEST_CHANGE)
+            moved[i, k] += share * (z[i] - centers[i, k])

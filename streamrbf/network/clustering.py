@@ -1,17 +1,24 @@
 """A hidden layer that learns without targets: online k-means, with widths from the centers."""
 
-from __future__ import annotations
-
-from streamrbf.jit.compiler import entry, kernel
-from streamrbf.network.admission import admit_inputs, note_inputs, row_status
+from streamrbf.jit.compiler import allocating, entry, kernel
+from streamrbf.jit.linalg import copy
+from streamrbf.network.admission import (
+    SILENT,
+    believe_inputs,
+    believe_plain,
+    has_moved,
+    wake_inputs,
+)
 from streamrbf.network.centers import move_by_kmeans, nearest
-from streamrbf.network.forward import predict
+from streamrbf.network.forward import pass_forward
 from streamrbf.network.growth import LMS_NEAR, NEAR, NEW_MASS, place_unit
+from streamrbf.network.hindsight import judge_rows
 from streamrbf.network.memory import recollect, remember, spare_unusual
-from streamrbf.network.monitor import WARM_UP
-from streamrbf.network.state import PLAUSIBLE, Net
-from streamrbf.network.step import LMS_REFIT_GROWTH, LONGEST_GAP
-from streamrbf.network.survey import survey
+from streamrbf.network.reading import read_inputs
+from streamrbf.network.rescaling import rescale
+from streamrbf.network.review import LMS_REFIT_GROWTH, LONGEST_GAP
+from streamrbf.network.spread import WARM_UP
+from streamrbf.network.state import Net
 from streamrbf.network.widths import widths_from_centers
 
 PATIENCE = 20.0  # In samples for each unit.
@@ -40,21 +47,41 @@ def _cluster(net: Net) -> None:
         widths_from_centers(net, layer)
 
 
+@allocating
+def take_in(net: Net) -> bool:
+    """Read and remember a sample that has no target. Return whether the scales were renewed."""
+    net.seen, net.refit_in = net.seen + 1, net.refit_in - 1.0
+    read_inputs(net, False)
+    if net.now.plain:
+        believe_plain(net)
+    else:
+        wake_inputs(net)
+        believe_inputs(net, SILENT, has_moved(net))
+    net.weight = 1.0
+    remember(net, 1.0)
+    renewed, row = net.refit_in <= 0.0, net.memory.cursor - 1
+    if renewed:
+        samples = recollect(net)
+        judge_rows(net, samples, False)
+        rescale(net, samples)
+        spare_unusual(net, samples)
+        net.refit_in = min(LMS_REFIT_GROWTH * net.seen, LONGEST_GAP)
+        copy(net.memory.inputs[row], net.inputs)
+    if renewed or not net.now.plain:
+        read_inputs(net, False)
+    return renewed
+
+
 @entry
 def cluster_sample(net: Net) -> None:
-    ordinary, status = predict(net), PLAUSIBLE
-    net.seen += 1
-    if ordinary:
-        note_inputs(net)
-    else:
-        status = admit_inputs(net)
-    remember(net, 1.0, row_status(net, status), ordinary and net.now.n_unknown == 0)
-    if net.seen > WARM_UP:
-        _cluster(net)
-    net.refit_in -= 1.0
-    if net.refit_in <= 0.0:
-        samples = recollect(net)
-        survey(net, samples)
-        spare_unusual(net, samples)
+    if take_in(net):
         widths_from_centers(net, net.model.layer)
-        net.refit_in = min(LMS_REFIT_GROWTH * net.seen, LONGEST_GAP)
+    if net.seen > WARM_UP:
+        pass_forward(net)
+        _cluster(net)
+
+
+@entry
+def activate_sample(net: Net) -> None:
+    read_inputs(net, False)
+    pass_forward(net)

@@ -1,55 +1,83 @@
-"""Predicting, which changes nothing that is learned."""
-
-from __future__ import annotations
+"""Predicting, which changes nothing that is learned:  ŷ = w · terms + shares · experts"""
 
 from streamrbf.jit.compiler import inlined, kernel
-from streamrbf.jit.linalg import combine, dot
+from streamrbf.jit.linalg import dot
+from streamrbf.jit.vector import block
 from streamrbf.network.basis import activate
-from streamrbf.network.hedge import hedge, is_strange
-from streamrbf.network.scaling import input_value, read_inputs, scaled, unscaled
-from streamrbf.network.state import Model, Net
-from streamrbf.network.tracker import correction
+from streamrbf.network.reading import read_inputs, scaled, take_reading, unscaled
+from streamrbf.network.spread import n_terms, set_leverage
+from streamrbf.network.state import DOUBTED, EXTRAPOLATED, GUESSED, OK, STUCK, Net
+from streamrbf.network.tracking import consult, weigh_classes
+from streamrbf.signals.blending import mixed
+from streamrbf.signals.doubt import FREEDOM
+
+STRANGE = 12.0  # zᵀΛz over the inputs. Past it, a prediction leans toward the line.
 
 
 @inlined
-def n_terms(net: Net) -> int:
-    return net.n_inputs + 1 + net.model.layer.n_units
-
-
-@kernel
-def predict(net: Net) -> bool:
-    """Predict from `net.inputs` into `net.prediction`. Return whether the inputs were ordinary."""
-    now, model, n = net.now, net.model, net.n_inputs
-    ordinary = read_inputs(net)
+def pass_forward(net: Net) -> None:
+    """Set the network's own outputs from z."""
+    now, model = net.now, net.model
     activate(net, model.layer, now.z, now.terms)
-    combine(now.z, net.precision, n, n, now.whitened)
-    now.mahalanobis = max(dot(now.z, now.whitened, n), 0.0)
     for output in range(net.n_outputs):
         now.output[output] = dot(model.weights[output], now.terms, n_terms(net))
-        now.blended[output] = now.output[output]
-        if net.rules.tracking:
-            now.blended[output] += correction(net, output)
-    if is_strange(net):
-        hedge(net, n_terms(net))
-    for output in range(net.n_outputs):
-        net.prediction[output] = unscaled(model.targets, output, now.blended[output])
-    return ordinary
 
 
 @kernel
-def raw_error(net: Net, model: Model) -> float:
-    """Return a model's mean squared error on the sample as it stands, with nothing doubted.
+def reread(net: Net, mended: bool) -> None:
+    take_reading(net, mended)
+    pass_forward(net)
 
-    It is in the live model's scaled units, and overwrites the forward pass.
-    """
-    now, live, squares = net.now, net.model.targets, 0.0
-    for i in range(net.n_inputs):
-        value = input_value(net, i)
-        now.z[i] = scaled(model.inputs, i, value) if value == value else 0.0
-    activate(net, model.layer, now.z, now.terms)
+
+@kernel
+def _compare_readings(net: Net) -> None:
+    now = net.now
+    reread(net, False)
     for output in range(net.n_outputs):
-        z = dot(model.weights[output], now.terms, net.n_inputs + 1 + model.layer.n_units)
-        error = (net.targets[output] - unscaled(model.targets, output, z)) * live.inverse[output]
-        if error == error:
-            squares += min(abs(error), 1e9) ** 2
-    return squares / net.n_outputs
+        now.other[output] = now.output[output]
+    reread(net, True)
+    for output in range(net.n_outputs):
+        now.other[output] -= now.output[output]
+
+
+@inlined
+def blend_experts(net: Net) -> None:
+    now, repeats = net.now, net.repeats
+    doubt = DOUBTED if now.mended else GUESSED if now.n_unknown else OK
+    now.status = max(doubt, EXTRAPOLATED if now.novelty > 1.0 else OK)
+    if net.rules.classes:
+        consult(net)
+        weigh_classes(net, now.experts, net.prediction)
+        return
+    if net.rules.tracking:
+        consult(net)
+    strange = (
+        now.mahalanobis > STRANGE * (net.n_inputs + 1)
+        and net.rules.robust != 0
+        and net.rules.scale != 0
+    )
+    if strange:
+        set_leverage(net, True)
+    for output in range(net.n_outputs):
+        now.blended[output] = now.output[output]
+        if net.rules.tracking:
+            now.blended[output] += mixed(net.blend, now.experts[output, block(0)])
+        if strange:
+            gap = now.blended[output] - dot(net.spread.line[output], now.z, net.n_inputs)
+            doubt = FREEDOM**2 * net.model.level[output] * now.leverage
+            now.blended[output] -= gap * doubt / (gap * gap + doubt + 1e-300)
+        net.prediction[output] = unscaled(net.model.targets, output, now.blended[output])
+        if len(repeats.stuck) and repeats.stuck[output] and net.rules.tracking and not net.late:
+            now.blended[output] = scaled(net.model.targets, output, repeats.last[output])
+            net.prediction[output], now.status = repeats.last[output], STUCK
+
+
+@kernel
+def predict(net: Net, asked: bool) -> None:
+    """Predict from `net.inputs` into `net.prediction`."""
+    read_inputs(net, asked)
+    if net.now.n_suspects:
+        _compare_readings(net)
+    else:
+        pass_forward(net)
+    blend_experts(net)

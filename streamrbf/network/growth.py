@@ -1,11 +1,15 @@
-"""Adding units where the error is high and no unit is near, and removing useless ones."""
+"""Adding units where the error is high and no unit is near, and removing useless ones.
+
+Platt (1991), A resource-allocating network for function interpolation. Yingwei, Sundararajan and
+Saratchandran (1997) add the pruning.
+"""
 
 from __future__ import annotations
 
 import math
 
 from streamrbf.jit.compiler import inlined, kernel
-from streamrbf.jit.linalg import sum_of
+from streamrbf.jit.linalg import clip, dot, sum_of, uniform
 from streamrbf.jit.vector import blocks
 from streamrbf.network.basis import measure
 from streamrbf.network.centers import nearest
@@ -18,21 +22,16 @@ from streamrbf.network.state import (
     Net,
 )
 from streamrbf.network.widths import widths_from_centers
+from streamrbf.signals.doubt import FREEDOM, LASTING, MEMORY
 
 CANDIDATES = 12  # RLS: new units that compete at each refit.
 NEAR = 0.01  # A squared distance, in variances averaged over the inputs.
 LMS_NEAR = 0.7  # In squared widths. LMS cannot tell overlapping units apart.
-HIGH_ERROR = 1.0  # A squared error, over its running level.
 NEW_MASS = 5.0
-LMS_NEW_MASS = 30.0
-# LMS judges a unit by its running utility, as a share of the error level.
-UTILITY_RATE = 0.01
-PROBATION = 600
-USELESS = 0.002
-WEAK = 0.01
-PRUNING_SHARE = 0.1  # Of the samples that credit the units.
-ON_CREDIT = 8.0  # Units that may be tried before any has proved useful.
-PAUSE = 10  # Samples between new units.
+JITTER = 2.0  # RLS: the range of the candidates' ln(sharpness), so that pruning picks widths too.
+PROBATION = 1500  # LMS: samples before a unit is judged,
+USELESS = 0.002  # the share of the error level that it then has to save,
+PAUSE = 10  # and samples between new units, squared while they do not pay.
 
 
 @inlined
@@ -44,9 +43,12 @@ def _starting_sharpness(net: Net) -> float:
 
 
 @inlined
-def is_apart(net: Net, unit: int, distance: float) -> bool:
-    """LMS: whether the sample is clear of its nearest unit, however wide that has become."""
-    layer = net.model.layer
+def has_room(net: Net, unit: int, distance: float) -> bool:
+    """LMS: whether it is time for a unit, and the sample is clear of the nearest, however wide."""
+    layer, eager = net.model.layer, units_pay(net) or not net.rules.growth
+    pause = PAUSE if eager else PAUSE**2
+    if net.seen - net.grown_at <= pause or net.fitted <= 3 * (net.n_inputs + 1):
+        return False
     sharpness = max(layer.sharpness[unit], _starting_sharpness(net))
     return layer.n_units == 0 or distance * sharpness > LMS_NEAR
 
@@ -65,6 +67,8 @@ def place_unit(net: Net, layer: Layer, unit: int, mass: float) -> None:
     layer.mass[unit], layer.utility[unit], layer.born[unit] = mass, 0.0, net.seen
     for i in range(net.n_inputs):
         layer.centers[i, unit] = net.now.z[i]
+    for i in range(len(layer.moves)):
+        layer.moves[i, unit] = 0.0
     for i in range(len(layer.shape)):
         layer.shape[i, unit] = 1.0
     layer.n_units = max(layer.n_units, unit + 1)
@@ -74,6 +78,8 @@ def place_unit(net: Net, layer: Layer, unit: int, mass: float) -> None:
 def move_unit(layer: Layer, source: int, target: int) -> None:
     for i in range(len(layer.centers)):
         layer.centers[i, target] = layer.centers[i, source]
+    for i in range(len(layer.moves)):
+        layer.moves[i, target] = layer.moves[i, source]
     for i in range(len(layer.shape)):
         layer.shape[i, target] = layer.shape[i, source]
     layer.sharpness[target], layer.mass[target] = layer.sharpness[source], layer.mass[source]
@@ -103,6 +109,8 @@ def propose_unit(net: Net, surprise: float) -> None:
         slot = unit
     place_unit(net, draft, slot, NEW_MASS)
     priority[slot] = surprise
+    if net.rules.widths <= WIDTHS_PER_INPUT:
+        draft.sharpness[slot] *= math.exp(JITTER * (uniform(net.seen, 7) - 0.3))
 
 
 @inlined
@@ -110,22 +118,32 @@ def credit_units(net: Net) -> None:
     """LMS: without a unit the error would be e + w φ, and its square larger by w φ (2 e + w φ)."""
     layer, first = net.model.layer, net.n_inputs + 1
     utility, units = layer.utility, net.now.terms[first:]
-    rate = UTILITY_RATE
+    rate = 1.0 / MEMORY
     for k in blocks(layer.n_units):
         utility[k] *= 1.0 - rate
+    net.lead *= 1.0 - rate / LASTING
     for output in range(net.n_outputs):
         weights, error = net.model.weights[output][first:], net.now.error[output]
-        gain = rate / (net.n_outputs * net.monitor.level[output])
+        gain = rate / (net.n_outputs * net.model.level[output])
+        straight = net.now.target[output] - dot(net.spread.line[output], net.now.z, net.n_inputs)
+        lead = net.now.known[output] * (straight**2 - error**2) / net.model.level[output]
+        net.lead += rate / LASTING * clip(lead, FREEDOM) / net.n_outputs
         for k in blocks(layer.n_units):
             part = weights[k] * units[k]
             utility[k] += gain * part * (2.0 * error + part)
 
 
+@inlined
+def units_pay(net: Net) -> bool:
+    """LMS: whether the units lower the error, or are too young to tell."""
+    return net.lead > 0.0 or net.fitted < PROBATION // 3
+
+
 @kernel
-def drop_weakest(net: Net, worth: float) -> bool:
-    """LMS: remove the least useful unit past its probation, if it is worth less than this."""
+def drop_weakest(net: Net) -> bool:
+    """LMS: remove the least useful unit past its probation, if it is useless."""
     layer, weights, first = net.model.layer, net.model.weights, net.n_inputs + 1
-    weakest = -1
+    weakest, worth = -1, USELESS
     for unit in range(layer.n_units):
         if net.seen - layer.born[unit] > PROBATION and layer.utility[unit] < worth:
             weakest, worth = unit, layer.utility[unit]
@@ -139,17 +157,11 @@ def drop_weakest(net: Net, worth: float) -> bool:
     return True
 
 
-@inlined
-def allowance(net: Net) -> float:
-    """LMS: how many units there may be. See `refresh_lms`."""
-    return min(ON_CREDIT + net.earned if net.rules.growth else math.inf, net.rules.max_units)
-
-
 @kernel
 def add_unit(net: Net) -> None:
     """LMS: add a unit at the sample. At the budget, a weak one has to make way."""
     layer = net.model.layer
     net.grown_at = net.seen
-    if layer.n_units < allowance(net) or (net.rules.growth and drop_weakest(net, WEAK)):
-        place_unit(net, layer, layer.n_units, LMS_NEW_MASS)
+    if layer.n_units < net.rules.max_units or (net.rules.growth and drop_weakest(net)):
+        place_unit(net, layer, layer.n_units, 2 * NEW_MASS)
         widths_from_centers(net, layer)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamrbf.jit.vector import Array
-from streamrbf.network.scaling import input_value
+from streamrbf.network.reading import input_value
 from streamrbf.network.state import LARGEST, TREND_LINEAR, Net
 
 if TYPE_CHECKING:
@@ -92,3 +93,24 @@ def explain(net: Net, names: Sequence[Hashable], decimals: int, most_units: int 
     labels, *numbers = zip(*rows, strict=True)
     cells = [["" if v is None else f"{v:,.{decimals}f}" for v in column] for column in numbers]
     return print_table(["Part", "Value", "Weight", "Contribution"], [list(labels), *cells])
+
+
+def summary(net: Net, title: str, names: Sequence[Hashable], counts: dict[str, int]) -> str:
+    """Return what a network has learned, as a small HTML table."""
+    d, n, layer = net.n_inputs, net.n_outputs, net.model.layer
+    facts = {"Samples": ", ".join(f"{count:,} {status}" for status, count in counts.items())}
+    if net.seen:
+        # An input matters by its slope on the line, and by its share of what the units add.
+        curve = (net.spread.line_level[:n] - net.model.level[:n]).clip(0.0).sum()
+        effect = (net.spread.line[:, :d] ** 2 / net.diagonal[:d]).sum(axis=0)
+        effect += curve * layer.relevance[:d] / (layer.relevance.sum() or 1.0)
+        facts["Inputs, by effect"] = ", ".join(str(names[i]) for i in np.argsort(-effect)[:8])
+        facts["Radial units"] = f"{layer.n_units} of at most {net.rules.max_units}"
+    if net.seen and not net.rules.classes:
+        errors = np.sqrt(net.spread.recent[:n]) * net.model.targets.scale[:n]
+        facts["Recent error"] = ", ".join(f"{error:.3g}" for error in errors[:8])
+    rows = (
+        f"<tr><th>{name}</th><td>{html.escape(fact or 'none')}</td></tr>"
+        for name, fact in facts.items()
+    )
+    return f"<table><caption>{html.escape(title)}</caption>{''.join(rows)}</table>"

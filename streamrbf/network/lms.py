@@ -1,15 +1,15 @@
-"""Normalized least mean squares, on whitened inputs because lags are nearly collinear."""
+"""Normalized least mean squares, on whitened inputs because lags are nearly collinear.
 
-from __future__ import annotations
+It is LMS/Newton for the linear terms: Widrow and Stearns (1985), Adaptive signal processing.
+"""
 
-from streamrbf.jit.compiler import inlined, kernel
+from streamrbf.jit.compiler import inlined
 from streamrbf.jit.linalg import dot
 from streamrbf.jit.vector import blocks
 from streamrbf.network.state import TREND_CONSTANT, TREND_LINEAR, Net
 
-UNIT_GAIN = 12.0  # Activations are small and sparse beside whitened inputs.
-CAUTIOUS_STEP = 0.5
-SETTLING = 4.0  # The step falls from 1 as this many samples per term come in.
+UNIT_GAIN = 8.0  # Activations are small and sparse beside whitened inputs.
+SETTLING = 2.0  # The step falls from 1 as this many samples per term come in.
 
 
 @inlined
@@ -19,8 +19,12 @@ def update_lms(net: Net, weight: float) -> None:
     units, whitened = now.terms[n_inputs + 1 :], now.whitened
     linear = 1.0 if rules.trend == TREND_LINEAR else 0.0
     bias = 1.0 if rules.trend >= TREND_CONSTANT else 0.0
-    energy = linear * now.mahalanobis + UNIT_GAIN * dot(units, units, n_units) + 1.0
-    horizon = SETTLING * (n_inputs + 1 + n_units)
+    # However many units overlap, they leave the linear path its part of the step.
+    overlap = dot(units, units, n_units)
+    unit_gain = UNIT_GAIN / (1.0 + linear * overlap / (n_inputs + 1))
+    energy = linear * now.mahalanobis + unit_gain * overlap + 1.0
+    # What the weights do not know yet, they learn at once.
+    horizon = SETTLING * (n_inputs + 1 + n_units) + linear * now.mahalanobis
     rate = max(rules.learning_rate, horizon / (horizon + net.fitted))
     gain = min(rate * weight, 1.0) / energy
     for output in range(net.n_outputs):
@@ -30,16 +34,4 @@ def update_lms(net: Net, weight: float) -> None:
             weights[k] += (linear * step) * whitened[k]
         weights[n_inputs] += bias * step
         for k in blocks(n_units):
-            unit_weights[k] += (UNIT_GAIN * step) * units[k]
-
-
-@kernel
-def update_cautious(net: Net, weight: float) -> None:
-    """Learn the cautious line by LMS without whitening, which leaves thin directions alone."""
-    now, n = net.now, net.n_inputs
-    gain = CAUTIOUS_STEP * min(weight, 1.0) / (dot(now.z, now.z, n) + n + 1.0)
-    for output in range(net.n_outputs):
-        line = net.cautious[output]
-        error = now.output[output] + now.error[output] - dot(line, now.terms, n + 1)
-        for i in range(n + 1):
-            line[i] += gain * now.known[output] * error * now.terms[i]
+            unit_weights[k] += (unit_gain * step) * units[k]

@@ -11,12 +11,13 @@ import numpy as np
 
 from streamrbf.checks import check_whole
 from streamrbf.jit.interrupts import in_slices
+from streamrbf.jit.record import Fields
 from streamrbf.jit.vector import Array
 from streamrbf.network import loops
-from streamrbf.network.monitor import LOWEST_LEVEL
 from streamrbf.network.settings import Settings, axis_sizes, resolved, write_rules
 from streamrbf.network.solve import IDLE_RIDGE
-from streamrbf.network.state import LARGEST, RLS, Net
+from streamrbf.network.spread import LOWEST_LEVEL
+from streamrbf.network.state import LARGEST, LAST_ERROR, RLS, STATUSES, Net
 
 MAX_INPUTS = 2000
 MAX_OUTPUTS = 1000
@@ -46,9 +47,11 @@ def start(net: Net, settings: Settings, n_inputs: int, n_outputs: int) -> None:
     """Turn a record of zeros into a network that has seen nothing."""
     net.n_inputs, net.n_outputs = n_inputs, n_outputs
     write_rules(settings, net.rules)
-    net.mean_weight, net.unit_ridge, net.damping, net.inertia = 1.0, 1e-2, 1e-2, 0.05
-    net.monitor.level[:n_outputs] = LOWEST_LEVEL
-    for model in (net.model, net.change.before, net.change.shelf):
+    net.mean_weight, net.unit_ridge, net.damping = 1.0, 1e-2, 1e-2
+    net.lowest_shares[LAST_ERROR : LAST_ERROR + 1], net.spread.line_level[:n_outputs] = -0.5, 1.0
+    net.issued.low[:], net.issued.high[:], net.diagonal[:n_inputs] = LARGEST, -LARGEST, 1.0
+    for model in (net.model, net.change.before.model, net.change.shelf.model):
+        model.level[:n_outputs] = LOWEST_LEVEL
         for scaling, n in ((model.inputs, n_inputs), (model.targets, n_outputs)):
             scaling.low[:n], scaling.high[:n] = LARGEST, -LARGEST
     net.memory.inputs[:, :n_inputs] = net.memory.targets[:, : settings.memory] = np.nan
@@ -59,8 +62,6 @@ def start(net: Net, settings: Settings, n_inputs: int, n_outputs: int) -> None:
 
 def check_restored(net: Net) -> None:
     """Refuse a saved state that fits its shapes but that learning cannot have produced."""
-    if (net.change.onset or net.change.over) and not (len(net.change.before.weights)):
-        raise ValueError("The saved state is in a trial, which its settings rule out.")
     if net.rules.solver == RLS and net.draft.n_units < net.model.layer.n_units:
         raise ValueError("The saved draft has fewer units than the saved layer.")
 
@@ -104,13 +105,15 @@ class Network:
     def widened(self, n_inputs: int, n_outputs: int) -> Network:
         """Return a network that knows all that this one does, with further inputs and outputs."""
         wider = Network(self.settings, n_inputs, n_outputs)
+        wider.net.rules.classes, wider.net.counts[:] = self.net.rules.classes, self.net.counts
+        wider.net.blend.block[:] = self.net.blend.block
         if not self.net.seen:
             return wider
         d, added = self.n_inputs, n_inputs - self.n_inputs
         leaves = zip(self.net.leaves(), wider.net.leaves(), strict=True)
         for (_, part, _, old), (_, _, _, new) in leaves:
-            if old.shape == new.shape:
-                new[...] = old
+            if old.shape == new.shape or not old.size:
+                new[...] = old if old.size else new
                 continue
             # Along an axis of terms, the bias and the units move up to make room.
             pieces = [
@@ -121,24 +124,54 @@ class Network:
             ]
             for piece in itertools.product(*pieces):
                 new[tuple(to for _, to in piece)] = old[tuple(source for source, _ in piece)]
+        if n_outputs > self.n_outputs:  # Its rows are laid out by output.
+            wider.net.issued.keys[:], wider.net.issued.waiting = 0.0, 0
         return wider
 
-    def predict(self, inputs: Array) -> Array:
-        inputs = _table(inputs, self.n_inputs)
-        predictions = np.empty((len(inputs), self.n_outputs))
-        in_slices(lambda r: loops.predict_rows(self.net, inputs[r], predictions[r]), len(inputs))
-        return predictions
+    def predict(self, inputs: Array, level: float = 0.0) -> Array:
+        """Return the axes row, output, and the prediction followed at a `level` by its bounds."""
+        return self._run(inputs, np.empty((0, self.n_outputs)), np.empty(0), level, answers=True)
 
-    def run(self, inputs: Array, targets: Array, weights: Array | None = None) -> Array:
-        """Predict each row, then learn it. Return the predictions."""
-        inputs, targets = _table(inputs, self.n_inputs), _table(targets, self.n_outputs)
-        weights = np.ones(len(inputs)) if weights is None else np.array(weights, dtype=float)
-        if not len(inputs) == len(targets) == len(weights):
-            raise ValueError("Inputs, targets and weights differ in length.")
-        predictions = np.empty((len(inputs), self.n_outputs))
-        tables = inputs, targets, weights, predictions
-        in_slices(lambda r: loops.run_rows(self.net, *(t[r] for t in tables)), len(inputs))
-        return predictions
+    def run(self, inputs: Array, targets: Array, weights: Any = None, level: float = 0.0) -> Array:
+        """Predict each row, and then learn it."""
+        return self._run(inputs, targets, weights, level, answers=True)
+
+    def learn(self, inputs: Array, targets: Array, weights: Array) -> None:
+        """Learn rows, which may have been predicted some time ago."""
+        self._run(inputs, targets, weights, 0.0, answers=False)
+
+    def _run(
+        self, inputs: Array, targets: Array, weights: Any, level: float, answers: bool
+    ) -> Array:
+        inputs, targets = _table(inputs, self.n_inputs), _table(targets, targets.shape[-1])
+        weights = np.ones(len(targets)) if weights is None else np.array(weights, dtype=float)
+        columns = 1 if self.net.rules.classes and len(targets) else self.n_outputs
+        if len(targets) not in (0, len(inputs)) or targets.shape != (len(weights), columns):
+            raise ValueError("Inputs, targets and weights do not match in shape.")
+        out = np.empty((len(inputs) if answers else 0, columns, 3 if level else 1))
+        tables = inputs, targets, weights, out
+        in_slices(lambda r: loops.run_rows(self.net, level, *(t[r] for t in tables)), len(inputs))
+        return out
+
+    @property
+    def status(self) -> str:
+        return STATUSES[self.net.now.status]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(zip(STATUSES, map(int, self.net.counts), strict=False))
+
+    def export(self) -> tuple[Fields, Fields]:
+        """Predictions that wait are kept only if labels are late. Otherwise they were questions."""
+        owned, working = self.net.export()
+        if not self.net.late:
+            blank = {"issued.low": LARGEST, "issued.high": -LARGEST}
+            waiting = (name for name in working if name.startswith("issued."))
+            working |= {n: np.full_like(working[n], blank.get(n, 0)) for n in waiting}
+        return owned, working
+
+    def restore(self, owned: Fields, working: Fields | None) -> None:
+        self.net.restore(owned, working)
 
 
 def _table(values: Array, columns: int) -> Array:

@@ -1,4 +1,7 @@
-"""RLS: choosing which units stay, by backward elimination."""
+"""RLS: choosing which units stay, by backward elimination.
+
+Hassibi and Stork (1993), Second order derivatives for network pruning: optimal brain surgeon.
+"""
 
 from __future__ import annotations
 

@@ -8,8 +8,8 @@ from streamrbf.checks import check_real, check_whole
 from streamrbf.jit.record import pad
 from streamrbf.jit.vector import LANES
 from streamrbf.network.growth import CANDIDATES
-from streamrbf.network.state import Rules
-from streamrbf.network.tracker import MOMENTS
+from streamrbf.network.issued import TICKETS
+from streamrbf.network.state import STATUSES, Rules
 from streamrbf.signals.calibration import BINS
 
 # Each tuple is in the order of the codes in state.py.
@@ -64,7 +64,7 @@ class Settings:
     memory
         How many samples are kept to refit from. The default is 2,000, or 400 for LMS.
     tracking
-        Follow drift with a fast tracker, and start afresh after an abrupt change.
+        Blend in weights with short memories as far as they help, and follow abrupt changes.
     robust
         Doubt spikes, wild errors and stuck readings.
     trend
@@ -131,9 +131,11 @@ def axis_sizes(settings: Settings, inputs: int, outputs: int) -> dict[str, int]:
     slots = int(settings.max_units) + (CANDIDATES if rls else 0)
     live_terms = inputs + 1 + int(settings.max_units)
     return {
-        "three": 3,
+        "two": 2,
+        "four": 4,
+        "lanes": LANES,
+        "statuses": len(STATUSES),
         "bins": BINS,
-        "moments": MOMENTS,
         "inputs": inputs,
         "outputs": outputs,
         "rows": rows,
@@ -145,7 +147,16 @@ def axis_sizes(settings: Settings, inputs: int, outputs: int) -> dict[str, int]:
         "terms_and_block": inputs + 1 + pad(slots) + LANES,
         "shaped_inputs": inputs if settings.widths == "per_input" else 0,
         "rls_terms": live_terms if rls else 0,
-        "calibrated_outputs": outputs,
+        # A network without a memory is part of a model that does these things itself.
+        "drafted_inputs": inputs if rows and rls else 0,
+        "blended": LANES if rows else 0,
+        "watched_outputs": outputs if rows else 0,
+        "signed_outputs": 2 * outputs if rows else 0,
+        "tickets": TICKETS if rows else 0,
+        "ticket_rows": TICKETS * outputs if rows else 0,
+        "cells": slots + 1 if rows else 0,
+        "chained_rows": rows if settings.tracking and rls else 0,
+        "fast_outputs": outputs if settings.tracking and rls else 0,
         "tracked_outputs": outputs if settings.tracking else 0,
         "kept_inputs": inputs if watching else 0,
         "kept_outputs": outputs if watching else 0,

@@ -1,4 +1,7 @@
-"""The output layer from a set of samples: ridge regression, with ridges chosen by the evidence."""
+"""The output layer from a set of samples: ridge regression, with ridges chosen by the evidence.
+
+MacKay (1992), Bayesian interpolation:  w = (ΦᵀVΦ + diag(ridge))⁻¹ ΦᵀV y
+"""
 
 from __future__ import annotations
 

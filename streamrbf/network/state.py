@@ -10,16 +10,21 @@ from typing import NamedTuple
 
 from streamrbf.jit.record import Record, array, count, nested, real, setting
 from streamrbf.jit.vector import Array
+from streamrbf.signals.blending import Blend
+from streamrbf.signals.change import Cusum
+from streamrbf.signals.doubt import Repeats, Scales
 
 RLS, LMS = range(2)
 GAUSSIAN, MULTIQUADRIC, INVERSE_MULTIQUADRIC, THIN_PLATE, REFLECTED_SIGMOID = range(5)
 CENTERS_KMEANS, CENTERS_GRADIENT, CENTERS_FIXED = range(3)
 WIDTHS_GRADIENT, WIDTHS_PER_INPUT, WIDTHS_NEIGHBORS, WIDTHS_ISOTROPIC, WIDTHS_FIXED = range(5)
 TREND_NONE, TREND_CONSTANT, TREND_LINEAR = range(3)
-# How a remembered row's values were judged when they arrived.
-UNCHECKED, PLAUSIBLE, CONFIRMED, ON_TRIAL = range(4)
-# What raised an alarm: a run of errors, or far values that are explained or may be a fault.
-ERRORS, FAR_EXPLAINED, FAR_UNEXPLAINED = range(3)
+# What became of a sample. Where several apply, the last one here is told.
+STATUSES = "ok late extrapolated guessed doubted stuck changed restored skipped".split()  # noqa: SIM905
+OK, LATE, EXTRAPOLATED, GUESSED, DOUBTED, STUCK, CHANGED, RESTORED, SKIPPED = range(len(STATUSES))
+KNOWN, MISSING, SUSPECT = range(3)  # An input.
+# A row of experts. The first two are the network's output o and, for classes, ln o.
+OUTPUT, LOG_OUTPUT, LAST_ERROR, LINE, FAST, NEIGHBORS = range(6)
 
 LARGEST = 1e300  # Anything larger is unknown, like NaN, so that differences stay finite.
 ABSENT = -1.7e308  # Stands for a key that a sample lacks.
@@ -56,19 +61,7 @@ class Rules(Record):
     width: float = setting(float)
     forgetting: float = setting(float)
     learning_rate: float = setting(float)
-
-
-class Scaling(Record):
-    """Per column: z = (x - mean) * inverse, and which values are believed."""
-
-    mean: Array = array("columns")
-    scale: Array = array("columns")  # 0 for a column that has not varied.
-    inverse: Array = array("columns")
-    low: Array = array("columns")  # Above `high` until the column has had a value.
-    high: Array = array("columns")
-    reach: Array = array("columns")  # A value further than this from [low, high] is doubted.
-    streak: Array = array("columns")  # A fading count of doubted values,
-    streak_end: Array = array("columns")  # and the number of the sample with the last.
+    classes: int = setting()
 
 
 class Layer(Record):
@@ -76,6 +69,9 @@ class Layer(Record):
 
     n_units: int = count(most="max_units")
     centers: Array = array("inputs", "slots")
+    moves: Array = array(
+        "drafted_inputs", "slots"
+    )  # RLS: where each center would go, from where it is.
     relevance: Array = array("inputs")
     sharpness: Array = array("slots")
     shape: Array = array("shaped_inputs", "slots")
@@ -88,72 +84,101 @@ class Model(Record):
     """All that a prediction from raw inputs needs."""
 
     regime: int = count()
-    error_level: float = real()  # The monitor's level when the model was set aside.
-    inputs: Scaling = nested(Scaling, columns="inputs")
-    targets: Scaling = nested(Scaling, columns="outputs")
+    offset: Array = array("outputs")  # The sum of the targets' jumps.
+    level: Array = array("outputs")  # The running squared error, scaled, at a typical input.
+    inputs: Scales = nested(Scales, columns="inputs")
+    targets: Scales = nested(Scales, columns="outputs")
     layer: Layer = nested(Layer)
     weights: Array = array("outputs", "terms")
 
 
 class Memory(Record):
-    """A ring of raw samples."""
+    """A ring of raw samples, doubted or not."""
 
     filled: int = count(most="rows")
     cursor: int = count(most="rows")
     inputs: Array = array("rows", "inputs", gaps=True)
     targets: Array = array("outputs", "rows", gaps=True)
-    weight: Array = array("rows")
+    offsets: Array = array("outputs", "rows")  # The model's, when the row came.
+    weight: Array = array("rows")  # The user's,
+    trust: Array = array("rows")  # and the share of it that the row got when it was last judged.
     born: Array = array("rows")
     regime: Array = array("rows")
-    status: Array = array("rows")
     spared: Array = array("rows")
+    # Chains of the rows nearest to each unit. A link is 1 + a row, or 0.
+    latest: Array = array("cells")
+    earlier: Array = array("chained_rows")
+    errors: Array = array("fast_outputs", "chained_rows")
 
 
-class Monitor(Record):
-    """Running squared errors of each output, in scaled units."""
+class Spread(Record):
+    """How large errors are, in scaled units."""
 
     count: int = count()
-    level: Array = array("outputs")  # Of the network alone, over about 100 samples.
-    recent: Array = array("outputs")  # Of the final prediction, over about 20.
-    histogram: Array = array("calibrated_outputs", "bins")
+    recent: Array = array("outputs")  # Like the level, but quick, and of the final prediction.
+    shape: Array = array("signed_outputs", "linear_terms")  # ln(variance), on z and on |z|.
+    histogram: Array = array("signed_outputs", "bins")
     increment: float = real()
+    line: Array = array("outputs", "inputs")  # The least-squares line's slopes,
+    line_level: Array = array("outputs")  # and its mean squared error.
 
 
-class Tracker(Record):
-    """A fast linear model of the network's error, and the blend that decides how far to use it."""
+class Tracking(Record):
+    """Sets of weights with short memories."""
 
-    weights: Array = array("tracked_outputs", "linear_terms")
+    line: Array = array("tracked_outputs", "linear_terms")
+    fast: Array = array("fast_outputs", "terms")
     last_error: Array = array("tracked_outputs")
-    moments: Array = array("tracked_outputs", "moments")
+
+
+class Issued(Record):
+    """Predictions that wait for their labels, in a hash table."""
+
+    waiting: int = count()
+    keys: Array = array("tickets")  # 0 for an empty slot.
+    lessons: Array = array("tickets")  # How many had been learned then.
+    experts: Array = array("ticket_rows", "lanes")  # In raw units,
+    bands: Array = array("two", "ticket_rows")  # as are the prediction and its spread.
+    low: Array = array("inputs")  # The range that predicted rows have walked to.
+    high: Array = array("inputs")
+
+
+class Rival(Record):
+    """A model that was set aside, and the evidence that it is right again."""
+
+    held: int = count(most="watching")
+    test: Cusum = nested(Cusum)
+    model: Model = nested(Model, inputs="kept_inputs", outputs="kept_outputs", slots="kept_slots")
 
 
 class Change(Record):
-    """The watch for an abrupt change of plant."""
+    """The watch for a change of plant. A trial runs while `before` is held."""
 
-    alarm: float = real()
-    baseline: float = real()
-    onset: int = count()  # The sample at which the running trial began, or 0.
-    cause: int = count()
-    elapsed: int = count()  # Samples in the trial so far.
-    far_run: int = count()  # How many of its latest samples in a row were far,
-    near_run: int = count()  # or were not.
-    over: int = count()  # 1 once the trial awaits its verdict.
+    test: Cusum = nested(Cusum)
+    onset: int = count()  # The last sample before the trial.
     regimes: int = count()
-    shelved: int = count(most="watching")
-    before_error: float = real()
-    shelf_error: float = real()
-    before: Model = nested(Model, inputs="kept_inputs", outputs="kept_outputs", slots="kept_slots")
-    shelf: Model = nested(Model, inputs="kept_inputs", outputs="kept_outputs", slots="kept_slots")
+    wild_run: int = count()
+    wild_error: Array = array("outputs")  # The mean of a run of like wild errors.
+    trial_mass: float = real()
+    trial_errors: Array = array("two", "outputs")  # Of `before`: the mean and the variance.
+    before: Rival = nested(Rival)
+    shelf: Rival = nested(Rival)
 
 
 class Pass(Record):
     """What one sample's forward pass computed."""
 
+    status: int = count()
+    asked: Array = array("inputs")  # The inputs of the last prediction,
+    fresh: int = count()  # and 1 while this is still its pass.
+    plain: int = count()  # 1 if every input was there and ordinary.
+    kind: Array = array("inputs")  # Unless plain.
+    n_suspects: int = count()
+    mended: int = count()  # 1 if the suspects are guessed.
     z: Array = array("inputs")
     unknown: Array = array("inputs")  # 1 where z is a guess.
     n_unknown: int = count()
-    n_doubted: int = count()  # Far values, including those that are vouched for.
-    strict: int = count()  # 1 to doubt even the far values that were vouched for.
+    novelty: float = real()  # The squared distance from the inputs' ranges.
     whitened: Array = array("inputs")  # precision @ z
     mahalanobis: float = real()  # z @ precision @ z
     terms: Array = array("terms_and_block")
@@ -161,17 +186,22 @@ class Pass(Record):
     slope: Array = array("slots")  # d(activation) / d(r²)
     pull: Array = array("slots")  # d(output) / d(r²)
     output: Array = array("outputs")  # Of the network alone, scaled.
-    believed: Array = array("outputs")  # For strange inputs: the output if they are real,
-    tamed: Array = array("outputs")  # and if they are a glitch.
-    extreme: int = count()
-    tracked: Array = array("outputs")
+    other: Array = array("outputs")  # What the other reading of the suspects would add.
+    experts: Array = array("outputs", "lanes")
     blended: Array = array("outputs")
+    target: Array = array("outputs")  # Scaled.
+    known: Array = array("outputs")  # 1 where the target is there.
     error: Array = array("outputs")
-    known: Array = array("outputs")  # 1 where the target is there and believed.
+    shape: Array = array("outputs")  # The noise's variance here, over the level,
+    ignorance: Array = array("outputs")  # and the variance that guesses and novelty add.
+    certainty: float = real()  # The share of the sample's weight that these leave.
+    unexplained: float = real()  # r² without allowing for curves.
     leverage: float = real()
     gain: Array = array("terms")
     direction: Array = array("terms")
-    work: Array = array("three", "inputs")
+    features: Array = array("two", "linear_terms")
+    row: Array = array("two", "lanes")
+    work: Array = array("four", "inputs")
 
 
 class Net(Record):
@@ -179,13 +209,18 @@ class Net(Record):
 
     owned = FUNCTION | {
         "samples seen": "seen",
+        "counts": "counts",
         "fixed by a fit": "pinned",
         "not one-hot": "dense",
+        "shares": "blend.shares",
         "regime": "model.regime",
+        "offsets": "model.offset",
         "rows remembered": "memory.filled",
         "row inputs": "memory.inputs",
         "row targets": "memory.targets",
+        "row offsets": "memory.offsets",
         "row weights": "memory.weight",
+        "row trust": "memory.trust",
         "row numbers": "memory.born",
         "row regimes": "memory.regime",
     }
@@ -201,41 +236,42 @@ class Net(Record):
     now: Pass = nested(Pass, saved=False)
 
     seen: int = count()
+    counts: Array = array("statuses")
     fitted: int = count()  # Samples that the weights rest on.
     refit_in: float = real()
-    repeats: int = count()
+    young: Array = array("outputs")  # 1 + the examples of an output that came late, or 0.
     mean_weight: float = real()
     unit_ridge: float = real()
-    inertia: float = real()  # RLS: the mass of a center, as a share of all samples.
     damping: float = real()
-    earned: float = real()  # LMS: units that may be added because the others paid.
     pinned: int = count()  # 1 if a batch fit gave the units centers or widths that are fixed.
     grown_at: int = count()
-    previous_inputs: Array = array("inputs")
-    previous_targets: Array = array("outputs")
-    spike_inputs: Array = array("inputs")  # The running mean of z at lone far targets,
-    spikes: int = count()  # and how many there have been.
-    place: Array = array("inputs")  # See events.py.
-    vouched: Array = array("inputs")  # How far outside its range an input has proved real.
+    lead: float = real()  # LMS: how far the network's squared error is below the line's, in levels,
+    staleness: float = real()  # and its squared error on remembered rows.
     dense: Array = array("inputs")  # 1 once an input has had a value other than 1.
+    unreliable: Array = array("inputs")  # 1 if the target refuted the input's last odd value.
     model: Model = nested(Model)
     # RLS: the layer that k-means and growth prepare for the next refit.
     draft: Layer = nested(Layer, max_units="slots")
     priority: Array = array("slots")  # Of the draft's candidates.
-    precision: Array = array("inputs", "inputs")  # The inverse covariance of z.
+    precision: Array = array("inputs", "inputs")  # Λ, the inverse covariance of z,
+    diagonal: Array = array("inputs")  # and its diagonal.
     root: Array = array("rls_terms", "rls_terms")  # S, with weight covariance P = S Sᵀ.
-    glitchiness: float = real()  # The share of recent extreme inputs that the target ignored.
-    cautious: Array = array("outputs", "linear_terms")
-    monitor: Monitor = nested(Monitor)
-    tracker: Tracker = nested(Tracker)
+    repeats: Repeats = nested(Repeats, columns="watched_outputs")
+    spread: Spread = nested(Spread)
+    tracking: Tracking = nested(Tracking)
+    blend: Blend = nested(Blend, lanes="blended")
+    lowest_shares: Array = array("blended", saved=False)
+    late: int = count()  # Lessons for which labels are still taken to be late.
+    issued: Issued = nested(Issued)
     change: Change = nested(Change)
     memory: Memory = nested(Memory)
 
 
 class Samples(NamedTuple):
-    """What a refit learns from, oldest or newest first. The refit overwrites the arrays."""
+    """What a refit learns from, mostly oldest first. The refit overwrites the arrays."""
 
     inputs: Array  # (n, padded inputs): raw, then scaled. NaN is unknown.
     targets: Array  # (n, padded outputs), likewise.
     weight: Array
-    status: Array
+    trust: Array  # See `Memory`. Judging the rows takes it into their weight.
+    age: Array

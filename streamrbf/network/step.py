@@ -1,241 +1,177 @@
 """One sample's learning, in order. Every interface comes through here."""
 
-from __future__ import annotations
-
-import math
-
 from streamrbf.jit.compiler import allocating, inlined, kernel
-from streamrbf.jit.linalg import fill, is_picked, uniform
-from streamrbf.jit.vector import blocks
+from streamrbf.jit.linalg import is_picked
+from streamrbf.network.adaptation import adapt_layer, rehearse
 from streamrbf.network.admission import (
-    admit_inputs,
-    admit_targets,
-    is_stuck,
-    note_inputs,
-    row_status,
+    REFUTED,
+    believe_inputs,
+    believe_plain,
+    has_moved,
+    judge,
+    read_targets,
+    recalibrate,
+    wake_inputs,
 )
-from streamrbf.network.basis import unit_pulls
-from streamrbf.network.centers import move_by_gradient, move_by_kmeans, nearest
-from streamrbf.network.change import give_verdict, judge_trial, watch
-from streamrbf.network.events import is_at_place
-from streamrbf.network.forward import n_terms
-from streamrbf.network.growth import (
-    HIGH_ERROR,
-    PAUSE,
-    PRUNING_SHARE,
-    USELESS,
-    add_unit,
-    allowance,
-    credit_units,
-    drop_weakest,
-    is_apart,
-    propose_unit,
+from streamrbf.network.forward import blend_experts, pass_forward, predict
+from streamrbf.network.growth import units_pay
+from streamrbf.network.issued import ON_TIME, claim, recall
+from streamrbf.network.lms import update_lms
+from streamrbf.network.memory import remember
+from streamrbf.network.regimes import (
+    follow_jump,
+    has_jumped,
+    has_returned,
+    start_trial,
+    trial_length,
 )
-from streamrbf.network.hedge import is_strange, judge_hedge, uncertainty
-from streamrbf.network.lms import update_cautious, update_lms
-from streamrbf.network.memory import recollect, remember, spare_unusual
-from streamrbf.network.monitor import PLAUSIBLE_SIGMAS, WARM_UP, observe
-from streamrbf.network.refit import refit_rls
-from streamrbf.network.refresh import refresh_lms
+from streamrbf.network.review import review
 from streamrbf.network.rls import update_rls
-from streamrbf.network.scaling import guess_variance
+from streamrbf.network.spread import WARM_UP, calibrate, deviation, learn_level, n_terms
 from streamrbf.network.state import (
-    CENTERS_GRADIENT,
-    CENTERS_KMEANS,
-    ERRORS,
+    DOUBTED,
     LARGEST,
+    LATE,
     LMS,
-    PLAUSIBLE,
     RLS,
-    WIDTHS_PER_INPUT,
+    SKIPPED,
+    STUCK,
     Net,
-    Samples,
 )
-from streamrbf.network.survey import survey
-from streamrbf.network.tracker import track
-from streamrbf.network.widths import descend_shapes, descend_widths
+from streamrbf.network.tracking import (
+    judge_classes,
+    judge_experts,
+    track_line,
+    track_terms,
+)
+from streamrbf.signals.change import accumulate, for_doubled_errors
+from streamrbf.signals.doubt import FREEDOM, LASTING, believe, note_repeats, student_weight
 
-REFIT_GROWTH = 0.2  # Refit each time the regime's samples have grown by this share,
-LONGEST_GAP = 4000.0  # and at least this often.
-WORTHWHILE = 0.2  # A refit that removes less of the squared error puts off the next,
-PATIENCE = 2.0  # by up to this many further gaps once the memory is full.
-LMS_REFIT_GROWTH = 0.5
-LINE_FIRST = 20  # LMS: samples for each input before any unit, which would hold on to the slope.
-WIDE = 50  # Inputs.
-THOROUGH_SHARE = 0.125
-THOROUGH_START = 1500
-
-
-@inlined
-def set_leverage(net: Net) -> None:
-    net.now.leverage = uncertainty(net, n_terms(net))
-
-
-@kernel
-def _descend(net: Net, weight: float) -> None:
-    """Take one gradient step on the hidden layer, for the loss Σ e² / level."""
-    now, rules, live = net.now, net.rules, net.model.layer
-    layer = live if rules.solver == LMS else net.draft
-    mixed, descent = now.direction, now.pull
-    fill(mixed, 0.0)
-    for output in range(net.n_outputs):
-        share = weight * now.error[output] / (net.monitor.level[output] * net.n_outputs)
-        for k in blocks(len(mixed)):
-            mixed[k] += share * net.model.weights[output, k]
-    unit_pulls(net, live, now.terms, mixed, descent)
-    # As in normalized LMS: a step may not do more than cancel the error.
-    energy = 0.0
-    for unit in range(live.n_units):
-        energy += (descent[unit] * now.distance[unit]) ** 2
-    for k in blocks(live.n_units):
-        descent[k] *= 1.0 / math.sqrt(1.0 + energy)
-    if rules.widths == WIDTHS_PER_INPUT:
-        descend_shapes(net, layer, live.n_units, descent)
-    if rules.solver == LMS and rules.widths <= WIDTHS_PER_INPUT:
-        descend_widths(net, layer, descent)
-    if rules.centers == CENTERS_GRADIENT:
-        move_by_gradient(net, layer, live.n_units, descent)
+# LMS does all its work on every sample until it has had this many, and then on a share.
+YOUTH, THOROUGH_SHARE = 3000, 1 / 12
+REHEARSALS = 3
 
 
 @inlined
 def _is_thorough(net: Net) -> bool:
-    """LMS learns its weights from every sample, but does the slower work on a share of them."""
-    if net.rules.solver == RLS or net.fitted < THOROUGH_START:
-        return True
-    return is_picked(net.seen, THOROUGH_SHARE)
+    return net.rules.solver == RLS or net.fitted < YOUTH or is_picked(net.seen, THOROUGH_SHARE)
 
 
-@kernel
-def _adapt_layer(net: Net, surprise: float, weight: float) -> None:
-    rules, live = net.rules, net.model.layer
-    unit, distance = nearest(net.now.distance, live.n_units)
-    if live.n_units:
-        if rules.solver == LMS:
-            credit_units(net)
-        if (
-            rules.solver == LMS
-            or rules.centers == CENTERS_GRADIENT
-            or rules.widths == WIDTHS_PER_INPUT
-        ):
-            _descend(net, weight)
-        if rules.centers == CENTERS_KMEANS:
-            move_by_kmeans(net, live if rules.solver == LMS else net.draft, unit, surprise)
-    if (surprise > HIGH_ERROR or not rules.growth) and rules.max_units and net.seen > WARM_UP:
-        if rules.solver == RLS:
-            propose_unit(net, surprise)
-        elif (
-            net.seen - net.grown_at > PAUSE
-            and net.fitted > LINE_FIRST * (net.n_inputs + 1)
-            and is_apart(net, unit, distance)
-        ):
-            add_unit(net)
-    if rules.solver == LMS and rules.growth and uniform(net.seen, 0) < PRUNING_SHARE:
-        drop_weakest(net, math.inf if live.n_units > allowance(net) else USELESS)
-
-
-@kernel
-def update(net: Net, ordinary: bool) -> None:
-    """Learn from the sample that `predict` has just passed forward, short of a refit."""
-    now, rules, monitor = net.now, net.rules, net.monitor
-    net.seen += 1
-    status = PLAUSIBLE
-    if ordinary:
-        note_inputs(net)
-    else:
-        status = admit_inputs(net)
-    if not admit_targets(net, status):
+@inlined
+def judge_prediction(net: Net, first: int, weight: float, thorough: bool) -> None:
+    """Let the blend and the intervals learn from the prediction that the user really got."""
+    now = net.now
+    if net.late and first == ON_TIME:
         return
-    if is_strange(net):
-        judge_hedge(net)
-    stuck = is_stuck(net)
-    thorough = _is_thorough(net)
-    set_leverage(net)
-
-    square = surprise = guesses = 0.0
+    thorough |= first != ON_TIME
+    if net.rules.classes:
+        experts = now.experts if first == ON_TIME else net.issued.experts[first:]
+        judge_classes(net, experts, min(weight, FREEDOM))
+        return
     for output in range(net.n_outputs):
-        square += now.error[output] ** 2
-        surprise += now.error[output] ** 2 / monitor.level[output]
-        if now.n_unknown:
-            guesses += guess_variance(net, output) / monitor.level[output]
-    square, surprise = square / net.n_outputs, surprise / net.n_outputs
-    # The sample's noise variance over the usual: more for guessed inputs, and enough to make a
-    # wild error plausible.
-    noise = 1.0 + guesses / net.n_outputs if monitor.count >= WARM_UP else 1.0
-    certainty = trust = 1.0 / noise
-    if rules.robust and monitor.count >= WARM_UP:
-        wild = surprise * (1.0 / PLAUSIBLE_SIGMAS**2) - now.leverage
-        if wild > noise and not is_at_place(net, now.z):
-            trust = 1.0 / wild
-    weight = min(net.weight / net.mean_weight, 1e6) * trust
+        if now.known[output]:
+            own, final, expected = now.output[output], now.blended[output], deviation(net, output)
+            if first != ON_TIME:
+                own, final, expected = recall(net, first, output)
+            if net.rules.tracking and thorough:
+                experts = now.experts[output] if first == ON_TIME else now.row[1]
+                judge_experts(net, output, experts, now.target[output] - own, min(weight, 1.0))
+            calibrate(
+                net, output, now.target[output] - final, expected, thorough and expected > 0.0
+            )
 
-    if rules.tracking:
-        for output in range(net.n_outputs):
-            if now.known[output]:
-                track(net, output, now.error[output] * (1.0 if trust == 1.0 else math.sqrt(trust)))
-    if stuck:
-        if net.change.cause == ERRORS:  # A stuck sensor is no change of plant.
-            net.change.onset, net.change.alarm = 0, 0.0
+
+@inlined
+def _read_repeats(net: Net) -> bool:
+    """Leave out the targets that are stuck. Return whether any other is left."""
+    left = False
+    watched = len(net.repeats.run) > 0 and net.rules.robust and not net.rules.classes
+    for output in range(net.n_outputs):
+        if net.now.known[output]:
+            if watched and note_repeats(net.repeats, output, net.targets[output]):
+                net.now.known[output] = 0.0
+            else:
+                left = True
+    return left
+
+
+@kernel
+def _note_targets(net: Net, believed: bool) -> None:
+    targets = net.model.targets
+    for output in range(net.n_outputs):
+        target = net.targets[output]
+        if net.now.known[output]:
+            if not targets.scale[output] and target != targets.high[output]:
+                net.refit_in = 0.0  # The first value or change: there is no scale for it yet.
+            if believed:
+                believe(targets, output, target)
+            if net.young[output] and (target == 1.0 or not net.rules.classes):
+                # The refits' own schedule goes by the age of the whole, which may be far greater.
+                examples = int(net.young[output])
+                if examples & (examples - 1) == 0:
+                    net.refit_in = min(net.refit_in, float(net.n_outputs))
+                net.young[output] = examples + 1.0 if examples < 512 else 0.0
+
+
+@kernel
+def update(net: Net, first: int) -> None:
+    """Learn from the sample that `predict` has just passed forward, short of a refit."""
+    now, rules, change = net.now, net.rules, net.change
+    net.seen += 1
+    if not now.plain and wake_inputs(net):
+        predict(net, False)
+    read_targets(net)
+    if not _read_repeats(net):
+        now.status = STUCK
         return
+    square, verdict = judge(net, True)
+    judging = net.spread.count >= WARM_UP
+    jumped = judging and has_jumped(net, square)
+    if now.plain:
+        believe_plain(net)
+    else:
+        moved = has_moved(net)
+        if moved or jumped:
+            start_trial(net, LASTING)
+            if change.before.held and (jumped or verdict == REFUTED):
+                recalibrate(net)
+        believe_inputs(net, verdict, moved or jumped)
+        blend_experts(net)
+    if rules.tracking and rules.memory and (change.before.held or change.shelf.held):
+        if has_returned(net):
+            net.refit_in = 0.0
+            return
+        pass_forward(net)
+    trust = now.certainty
+    if judging and rules.robust and not rules.classes:
+        trust *= student_weight(square)
+        now.status = max(now.status, DOUBTED if square > FREEDOM else 0)
+    weight, thorough = min(net.weight / net.mean_weight, 1e6) * trust, _is_thorough(net)
+    _note_targets(net, square <= FREEDOM or not judging or not rules.robust or rules.classes != 0)
+    if rules.memory:
+        judge_prediction(net, first, weight, thorough)
+        if thorough or change.before.held or change.wild_run or not now.plain:
+            remember(net, trust)
+    if jumped:
+        follow_jump(net)
+        return
+    if rules.tracking:
+        track_line(net, min(weight, 1.0))
     if rules.solver == RLS:
         update_rls(net, n_terms(net), max(weight, 1e-100))
+        if rules.tracking:
+            track_terms(net, weight)
     else:
         update_lms(net, weight)
-        if thorough:
-            update_cautious(net, weight)
-    net.fitted += 1
-    on_trial = net.change.onset != 0
-    if rules.memory and (thorough or on_trial or not ordinary):
-        remember(
-            net, net.weight * certainty, row_status(net, status), ordinary and now.n_unknown == 0
-        )
-    if rules.solver == RLS and rules.tracking and rules.memory and not on_trial:
-        watch(net, square * certainty)
-    observe(net, certainty, thorough)
+    net.fitted, net.refit_in = net.fitted + 1, net.refit_in - 1.0
+    if judging and rules.tracking and accumulate(change.test, for_doubled_errors(now.unexplained)):
+        start_trial(net, change.test.run)
+    learn_level(net)
     if thorough:
-        _adapt_layer(net, surprise * trust, min(weight, 1.0))
-    net.refit_in -= 1.0
-    if on_trial and judge_trial(net):
-        net.refit_in = 0.0
-
-
-@allocating
-def refit(net: Net, samples: Samples) -> None:
-    """Take scales, and under RLS the layer and weights too, from raw samples. Set the next date."""
-    rules, n = net.rules, len(samples.weight)
-    spacing = min(max(net.n_inputs / WIDE, 1.0), 10.0)  # A refit costs the cube of the inputs.
-    trusted = not survey(net, samples) and net.monitor.count >= 4 * WARM_UP
-    if rules.solver == RLS:
-        gain = refit_rls(net, samples, trusted)
-        net.fitted = n if n < rules.memory // 2 else max(net.fitted, n)
-        # Come back sooner while refits pay.
-        share = (
-            spacing
-            * REFIT_GROWTH
-            * min(
-                max(WORTHWHILE / max(gain, 1e-3), 1.0),
-                1.0 + PATIENCE * min(n / (rules.memory + 1.0), 1.0),
-            )
-        )
-        if rules.forgetting < 1.0:
-            # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
-            share = min(share, 9.0 / (1.0 - rules.forgetting) / net.fitted)
-        net.refit_in = min(share * net.fitted, LONGEST_GAP)
-    else:
-        refresh_lms(net, samples, trusted)
-        net.refit_in = min(
-            spacing * LMS_REFIT_GROWTH * (n if n < rules.memory else net.seen), LONGEST_GAP
-        )
-
-
-@allocating
-def _refit_from_memory(net: Net) -> None:
-    while True:
-        samples = recollect(net)
-        if len(samples.weight):
-            refit(net, samples)
-            spare_unusual(net, samples)
-        if not (net.change.over and give_verdict(net, samples)):
-            break
+        adapt_layer(net, min(weight, 1.0))
+        if rules.solver == LMS and rules.memory and units_pay(net):
+            for turn in range(REHEARSALS):
+                rehearse(net, turn)
 
 
 @inlined
@@ -248,13 +184,19 @@ def teaches(net: Net) -> bool:
 
 
 @allocating
-def learn(net: Net, ordinary: bool) -> bool:
-    """Learn from the sample that `predict` has just passed forward. Return whether it refitted."""
-    if not teaches(net):
-        return False
-    update(net, ordinary)
-    undecided = net.change.onset and not net.change.over
-    if net.refit_in > 0.0 or not net.rules.memory or undecided:
-        return False
-    _refit_from_memory(net)
-    return True
+def learn(net: Net, just_predicted: bool) -> None:
+    """Learn from the sample that `predict` has just passed forward."""
+    now, change = net.now, net.change
+    if teaches(net):
+        update(net, claim(net, just_predicted))
+        due = (
+            net.seen - change.onset >= trial_length(net)
+            if change.before.held
+            else net.refit_in <= 0.0
+        )
+        if due and net.rules.memory:
+            review(net)
+        now.status = max(now.status, LATE if net.late else 0)
+    else:
+        now.status = SKIPPED
+    net.counts[now.status] += 1.0

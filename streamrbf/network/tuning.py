@@ -1,4 +1,9 @@
-"""A damped Gauss-Newton step on the logarithms of the relevances and sharpnesses."""
+"""A damped Gauss-Newton step on the logarithms of the widths, and on the length of k-means' moves.
+
+Marquardt (1963), An algorithm for least-squares estimation of nonlinear parameters:
+
+    (JᵀJ + prior + damping) step = Jᵀ e - prior (θ - θ₀)
+"""
 
 from __future__ import annotations
 
@@ -10,21 +15,21 @@ from streamrbf.jit.linalg import (
     add_gram,
     back_substitute,
     cholesky,
+    clip,
     copy,
     dot,
     uniform,
     zero_row,
     zeros,
 )
-from streamrbf.jit.vector import Array, blocks
+from streamrbf.jit.vector import Array, blocks, splat
 from streamrbf.network.basis import activate, unit_pulls
 from streamrbf.network.solve import Fit, normal_equations, solve, weigh_rows
-from streamrbf.network.state import Layer, Net, Samples
+from streamrbf.network.state import WIDTHS_PER_INPUT, Layer, Net, Samples
 from streamrbf.network.widths import BOUND, relevance_gradient
 
 PRIOR = 4.0  # The precision of a Gaussian prior on each logarithm, about its starting value.
-LARGEST_STEP = 1.0
-MANY_ROWS = 1100  # From here on, a step rests on every other row and gets no second try.
+MANY_ROWS = 1100  # From here on, a step rests on every other row.
 LEAST_DAMPING, MOST_DAMPING = 1e-4, 10.0
 
 
@@ -53,7 +58,7 @@ def _linearize(net: Net, layer: Layer, samples: Samples, fit: Fit, noise: Array)
     for output in range(net.n_outputs):
         for k in blocks(n):
             weights[k] += mix[output] * fit.weights[output, k]
-    columns, pull, distance = n + m + d + 1, net.now.pull, net.now.distance
+    columns, pull, distance = n + 2 * m + d + 1, net.now.pull, net.now.distance
     gram, chunk = zeros(columns, columns), zeros(CHUNK, columns + 16)
     stride, weight = 2 if rows_in_all >= MANY_ROWS else 1, zero_row(CHUNK)
     for start in range(net.seen % stride, rows_in_all, stride * CHUNK):
@@ -68,13 +73,19 @@ def _linearize(net: Net, layer: Layer, samples: Samples, fit: Fit, noise: Array)
                 by_sharpness[k] = pull[k] * distance[k]
             for i in range(d):
                 row[n + m + i] = relevance_gradient(net, layer, z, pull, m, i)
+            by_move = row[n + m + d :]
+            for k in blocks(m):
+                along = splat(0.0)
+                for i in range(len(layer.moves)):
+                    along += layer.relevance[i] * (layer.centers[i, k] - z[i]) * layer.moves[i, k]
+                by_move[k] = 2.0 * pull[k] * along
             row[columns - 1] = dot(mix, samples.targets[sample], net.n_outputs)
         weigh_rows(chunk, rows, columns, weight)
         add_gram(chunk, rows, columns, gram)
     return gram
 
 
-@kernel
+@allocating
 def _deviations(net: Net, layer: Layer, deviation: Array) -> float:
     """Fill in each logarithm's distance from its prior mean. Return the prior's penalty."""
     m, varied = layer.n_units, 0
@@ -103,8 +114,8 @@ def tune_widths(
 ) -> tuple[Array, Fit]:
     """Step the draft's widths if that lowers the cost. Return the Gram matrix and fit that hold."""
     layer, d, m = net.draft, net.n_inputs, net.draft.n_units
-    n, n_widths = d + 1 + m, m + d
-    unknowns, rows = n + n_widths, len(samples.weight)
+    n, n_widths, learned = d + 1 + m, m + d, net.rules.widths <= WIDTHS_PER_INPUT
+    unknowns = n + n_widths + m
     system, deviation = _linearize(net, layer, samples, fit, noise), zero_row(n_widths)
     misfit = _misfit(net, fit, noise)
     to_beat = misfit + _deviations(net, layer, deviation)
@@ -114,18 +125,26 @@ def tune_widths(
         penalties[i] = ridge[i]
     for j in range(n_widths):
         system[n + j, unknowns] -= PRIOR * deviation[j]
-    for _ in range(2 if rows < MANY_ROWS else 1):
-        for j in range(n_widths):
-            penalties[n + j] = PRIOR + net.damping * misfit / net.n_outputs
+    for j in range(m):  # Unless the samples object, a center goes a third of k-means' way.
+        system[n + n_widths + j, unknowns] += 0.3 * (PRIOR + net.damping * misfit / net.n_outputs)
+    for _ in range(2):
+        for j in range(n_widths + m):
+            free = learned or j >= n_widths
+            penalties[n + j] = PRIOR + net.damping * misfit / net.n_outputs if free else 1e100
         back_substitute(
             cholesky(system, penalties, unknowns, unknowns + 1), unknowns, unknowns, step
         )
         for j in range(n_widths):
-            factor = math.exp(min(max(step[n + j], -LARGEST_STEP), LARGEST_STEP))
+            factor = math.exp(clip(step[n + j], 1.0))
             if j < m:
                 layer.sharpness[j] = min(max(layer.sharpness[j] * factor, 1e-12), 1e12)
             else:
                 layer.relevance[j - m] = min(layer.relevance[j - m] * factor, BOUND)
+        for unit in range(m):
+            for i in range(len(layer.moves)):
+                layer.centers[i, unit] += (
+                    clip(step[n + n_widths + unit], 1.0) * layer.moves[i, unit]
+                )
         trial = normal_equations(net, layer, samples)
         trial_fit = solve(net, trial, ridge, n)
         if _misfit(net, trial_fit, noise) + _deviations(net, layer, deviation) < to_beat:

@@ -1,4 +1,7 @@
-"""Setting the widths: by gradient one sample at a time, or by a rule from the centers."""
+"""Setting the widths: by gradient one sample at a time, or by a rule from the centers.
+
+Karayiannis (1999), Reformulated radial basis neural networks trained by gradient descent.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from streamrbf.network.basis import measure
 from streamrbf.network.state import WIDTHS_ISOTROPIC, WIDTHS_NEIGHBORS, WIDTHS_PER_INPUT, Layer, Net
 
 SHARPNESS_STEP = 0.05
-RELEVANCE_STEP = 0.4
+RELEVANCE_STEP = 0.6
 LARGEST_CHANGE = 0.05
 BOUND = 1e4  # No factor of a width strays further than this from 1.
 

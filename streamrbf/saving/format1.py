@@ -81,12 +81,22 @@ def _network(settings: State, state: State, widths: tuple[float, float] = (1.25,
     width = settings.get("width") or (widths[settings.get("solver") == "lms"] if learned else 1.0)
     shape = {"inputs": saved["n_inputs"], "outputs": saved["n_outputs"]}
     resolved = shape | {"memory": len(saved["fields"]["memory.weight"]), "width": width}
-    return state | {"resolved": resolved, "network": _picked(NETWORK, saved["fields"])}
+    network = _picked(NETWORK, saved["fields"])
+    rows = network["row targets"].shape
+    network |= {
+        "counts": np.array([network["samples seen"], *[0.0] * 8]),
+        "shares": np.zeros(8),
+        "offsets": np.zeros(rows[0]),
+        "row offsets": np.zeros(rows),
+        "row trust": np.ones(rows[1]),
+    }
+    return state | {"resolved": resolved, "network": network}
 
 
 def _classifier(settings: State, state: State) -> State:
-    calibration = {name: state["head"][name] for name in ("slope", "power")}
-    return _network(settings, state, (0.8, 0.4)) | {"calibration": calibration}
+    state = _network(settings, state, (0.8, 0.4))
+    state["network"]["shares"][:2] = state["head"]["slope"], state["head"]["power"]
+    return state
 
 
 def _detector(settings: State, state: State) -> State:

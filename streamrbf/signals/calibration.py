@@ -44,6 +44,18 @@ def rank(histogram: Array, increment: float, own: int) -> float:
 
 
 @kernel
+def bound(histograms: Array, row: int, side: int, increment: float, level: float) -> float:
+    """Return how far an interval reaches, in expected errors, below (side 0) or above (side 1).
+
+    Errors of the two signs are counted in this row and the next.
+    """
+    mine, other = sum_of(histograms[row + side]), sum_of(histograms[row + 1 - side])
+    beyond = 0.5 * (1.0 - level) * (mine + other + increment)
+    inside = 1.0 - beyond / (mine + 0.5 * increment)
+    return quantile(histograms[row + side], 0.5 * increment, inside) if inside > 0.0 else 0.0
+
+
+@kernel
 def quantile(histogram: Array, increment: float, level: float) -> float:
     """Return the ratio of error to expected error that a share `level` of errors stays under."""
     # As in conformal prediction, the error yet to come counts as one more, and a large one.

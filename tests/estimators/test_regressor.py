@@ -12,6 +12,7 @@ import pytest
 from river import checks, compose, conf, ensemble, evaluate, metrics, model_selection, preprocessing
 
 from streamrbf import RBFRegressor, SlidingWindow, datasets
+from streamrbf.network.state import SKIPPED
 from tests.streams import curved, predict_then_learn, rmse
 
 X, Y = curved(600)
@@ -146,6 +147,8 @@ def test_a_missing_target_or_no_weight_teaches_nothing():
     for y, w in ((None, 1), (math.nan, 1), (math.inf, 1), (1.0, 0)):
         model.learn_one(ROWS[0], y, w=w)
         model.learn_one({"new": 2.0}, y, w=w)
+    assert model.counts["skipped"] == 8
+    model._net.counts[SKIPPED] = 0
     assert pickle.dumps(model) == before
 
 

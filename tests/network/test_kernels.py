@@ -7,7 +7,7 @@ import pytest
 
 from streamrbf.jit import linalg
 from streamrbf.jit.compiler import entry
-from streamrbf.network import basis, centers, lms, rls, scaling, tuning, widths
+from streamrbf.network import basis, centers, lms, reading, rls, tuning, widths
 from streamrbf.network.model import Network
 from streamrbf.network.pruning import prune
 from streamrbf.network.settings import Settings
@@ -95,7 +95,7 @@ def test_width_gradients_match_finite_differences(call, rng, settings):
 
 
 def test_centers_move_along_the_gradient(call, rng):
-    net = random_net(rng)
+    net = random_net(rng, solver="lms")
     layer, now, weights = net.model.layer, net.now, net.model.weights[0]
     basis.activate(net, layer, now.z, now.terms)
     basis.unit_pulls(net, layer, now.terms, weights, now.pull)
@@ -109,7 +109,7 @@ def test_centers_move_along_the_gradient(call, rng):
 
 
 def test_kmeans_keeps_a_center_at_the_weighted_mean(call, rng):
-    net = random_net(rng)
+    net = random_net(rng, solver="lms")
     points, masses = rng.normal(size=(20, D)), rng.uniform(0.1, 5, 20)
     for point, mass in zip(points, masses, strict=True):
         net.now.z[:D] = point
@@ -169,8 +169,9 @@ def test_unknown_inputs_get_their_conditional_mean(call, rng):
     inputs, unknown = net.model.inputs, np.array([True, False, True, True, False])
     inputs.inverse[:D], inputs.low[:D], inputs.high[:D], inputs.reach[:D] = 1, -3, 3, 5
     net.precision[:, :D] = np.linalg.inv(covariance)
+    net.diagonal[:D] = np.inf  # No input is odd.
     net.inputs[:D] = np.where(unknown, [np.nan, 0, np.inf, 1e6, 0], z)
-    assert not call(scaling.read_inputs, net)
+    call(reading.read_inputs, net, False)
     np.testing.assert_allclose(net.now.z[:D], reference.conditional_mean(z, unknown, covariance))
 
 
@@ -178,7 +179,7 @@ def random_samples(rng, net, rows=150):
     inputs, targets = np.zeros((rows, 8)), np.zeros((rows, 8))
     inputs[:, :D] = rng.normal(size=(rows, D))
     targets[:, 0] = np.sin(inputs[:, 0]) * inputs[:, 1] + rng.normal(0, 0.01, rows)
-    samples = Samples(inputs, targets, rng.uniform(0.5, 2, rows), np.zeros(rows))
+    samples = Samples(inputs, targets, rng.uniform(0.5, 2, rows), np.ones(rows), np.zeros(rows))
     root = np.sqrt(samples.weight)
     design = np.array([expected_terms(net, z) for z in inputs[:, :D]]) * root[:, None]
     return samples, design, targets[:, 0] * root

@@ -10,17 +10,17 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.jit.compiler import allocating, entry, inlined, kernel
-from streamrbf.jit.linalg import combine, copy, dot, fill, sum_of
+from streamrbf.jit.compiler import entry, inlined, kernel
+from streamrbf.jit.linalg import combine, copy, dot, sum_of
 from streamrbf.jit.record import Record, array, real, setting
 from streamrbf.jit.vector import Array, blocks, positions, splat, total, where
 from streamrbf.network.basis import exp, measure
 from streamrbf.network.centers import move_by_kmeans, nearest
+from streamrbf.network.clustering import take_in
 from streamrbf.network.growth import place_unit
-from streamrbf.network.memory import recollect, remember, spare_unusual
-from streamrbf.network.scaling import input_value, read_inputs
-from streamrbf.network.state import LARGEST, UNCHECKED, Net
-from streamrbf.network.survey import FEWEST_TO_DOUBT, survey
+from streamrbf.network.reading import input_value, read_inputs, take_reading
+from streamrbf.network.state import LARGEST, Net
+from streamrbf.signals.doubt import FEWEST_TO_DOUBT
 
 AWAKENED = 100.0  # The squared score of an input that had never changed, and does.
 GAP_SHARE = 0.5
@@ -30,7 +30,6 @@ WIDEST = 4.0  # No typical squared distance is larger, in variances an input.
 FAR, FAR_WHEN_FULL = 2.0, 4.0  # Squared distances, over the typical, that call for a new unit.
 SELDOM = 0.5
 NEGLECTED = 0.1  # A unit with less than this of an even share makes way.
-REFIT_GROWTH = 0.5
 
 
 class Regions(Record):
@@ -59,6 +58,8 @@ def is_awakened(net: Net, i: int) -> bool:
 def _locate(regions: Regions, net: Net) -> int:
     """Measure the sample, once its inputs are read. Return its nearest unit."""
     now, layer, n, offset = net.now, net.model.layer, net.n_inputs, regions.offset
+    if now.n_suspects:  # A far value is to be scored, not doubted.
+        take_reading(net, False)
     measure(net, layer, now.z, now.distance)
     unit, regions.distance = nearest(now.distance, layer.n_units)
     for i in range(n):
@@ -73,7 +74,7 @@ def score(regions: Regions, net: Net) -> float:
     layer, scaling = net.model.layer, net.model.inputs
     if not layer.n_units:
         return 0.0
-    read_inputs(net)
+    read_inputs(net, False)
     unit = _locate(regions, net)
     sharpness, density = 1.0 / net.rules.width**2, splat(0.0)
     for k in blocks(layer.n_units):  # The nearest unit's factor is taken out, lest all underflow.
@@ -133,15 +134,6 @@ def _visit(regions: Regions, net: Net) -> None:
         visits[unit] += 1.0
 
 
-@allocating
-def _rescale(net: Net) -> None:
-    samples = recollect(net)
-    survey(net, samples)
-    spare_unusual(net, samples)
-    fill(net.model.inputs.reach, 4.0 * LARGEST)  # A far value is to be scored, not doubted.
-    net.refit_in = min(REFIT_GROWTH * net.seen, float(net.rules.memory))
-
-
 @entry
 def learn(regions: Regions, net: Net) -> None:
     known = False
@@ -149,25 +141,17 @@ def learn(regions: Regions, net: Net) -> None:
         known |= abs(net.inputs[i]) <= LARGEST
         if is_awakened(net, i):
             net.refit_in = 0.0
-        if abs(net.inputs[i]) <= LARGEST and net.inputs[i] != 1.0:
-            net.dense[i] = 1.0
-    if not known:
-        return
-    net.seen += 1
-    net.refit_in -= 1.0
-    remember(net, 1.0, UNCHECKED, read_inputs(net))  # So that the survey leaves out spikes.
-    if net.refit_in <= 0.0:
-        _rescale(net)
-        read_inputs(net)
-    _visit(regions, net)
+    if known:
+        take_in(net)
+        net.refit_in = min(net.refit_in, float(net.rules.memory))
+        _visit(regions, net)
 
 
 @entry
 def measure_memory(regions: Regions, net: Net) -> None:
     """Take the typical distances from the remembered rows."""
-    fill(net.model.inputs.reach, 4.0 * LARGEST)
     for row in range(net.memory.filled if net.model.layer.n_units else 0):
         copy(net.memory.inputs[row], net.inputs)
-        read_inputs(net)
+        read_inputs(net, False)
         _locate(regions, net)
         _note_distances(regions, net, row + 1)

@@ -10,14 +10,14 @@ from streamrbf.jit.compiler import inlined, kernel, threaded_entry
 from streamrbf.jit.linalg import dot
 from streamrbf.jit.vector import Array, blocks, splat, total
 from streamrbf.network.basis import activate, unit_pulls
-from streamrbf.network.scaling import scaled, unscaled
-from streamrbf.network.state import Net, Scaling
-from streamrbf.network.survey import REACH
+from streamrbf.network.reading import scaled, unscaled
+from streamrbf.network.state import Net
+from streamrbf.signals.doubt import REACH, Scales
 from streamrbf.signals.ring import COLUMN, LAG, gather
 
 
 @inlined
-def _bounded(scaling: Scaling, column: int, value: float) -> float:
+def _bounded(scaling: Scales, column: int, value: float) -> float:
     low, high = scaling.low[column], scaling.high[column]
     return min(max(value, low - REACH * (high - low)), high + REACH * (high - low))
 

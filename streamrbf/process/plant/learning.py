@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 
 from streamrbf.jit.compiler import entry, kernel, threaded_entry
-from streamrbf.jit.linalg import copy
+from streamrbf.jit.linalg import clip, copy
 from streamrbf.jit.record import Record, array, count, nested, real, setting
 from streamrbf.jit.vector import Array
 from streamrbf.network.forward import predict
-from streamrbf.network.monitor import WARM_UP
-from streamrbf.network.scaling import clip
+from streamrbf.network.spread import WARM_UP
 from streamrbf.network.state import LARGEST, Model, Net
 from streamrbf.network.step import learn
 from streamrbf.signals.calibration import bin_of, fade, rank
@@ -80,11 +79,11 @@ def _judge(plant: Plant, net: Net, complete: bool) -> None:
     squares, known, plant.surprise = 0.0, 0, 0.0
     for output in range(net.n_outputs):
         plant.errors[output] = 0.0
-        if complete and abs(plant.reading[output]) <= LARGEST and net.monitor.count >= WARM_UP:
+        if complete and abs(plant.reading[output]) <= LARGEST and net.spread.count >= WARM_UP:
             error = (plant.reading[output] - net.prediction[output]) * net.model.targets.inverse[
                 output
             ]
-            plant.errors[output] = clip(error / math.sqrt(net.monitor.level[output]), 1e9)
+            plant.errors[output] = clip(error / math.sqrt(net.model.level[output]), 1e9)
             squares, known = squares + plant.errors[output] ** 2, known + 1
     if not known:
         return
@@ -117,7 +116,7 @@ def predict_next(plant: Plant, net: Net) -> None:
     row = plant.window[plant.age % plant.window_rows]
     kept = row.copy()
     _load(plant, net)
-    predict(net)
+    predict(net, False)
     copy(kept, row)
 
 
@@ -129,7 +128,8 @@ def learn_rows(plant: Plant, net: Net, rows: Array, out: Array) -> None:
         for column in range(plant.n_columns):
             plant.reading[column] = rows[row, column]
         _load(plant, net)
-        ordinary, complete = predict(net), plant.age >= plant.window_rows - 1
+        predict(net, False)
+        complete = plant.age >= plant.window_rows - 1
         _judge(plant, net, complete)
         out[row, outputs] = plant.surprise
         filled = plant.window[plant.age % plant.window_rows]
@@ -141,6 +141,6 @@ def learn_rows(plant: Plant, net: Net, rows: Array, out: Array) -> None:
             out[row, output] = net.prediction[output]
         if not plant.paused:
             net.weight = 1.0 if complete else 0.0
-            learn(net, ordinary)
+            learn(net, True)
             _log(plant, net, filled)
         plant.age, plant.joined = plant.age + 1, 1 - plant.paused

@@ -10,7 +10,7 @@ from streamrbf.batch import handover
 from streamrbf.jit.interrupts import in_slices
 from streamrbf.jit.vector import Array
 from streamrbf.network.model import MAX_BYTES, Network, check_restored
-from streamrbf.network.settings import Settings
+from streamrbf.network.settings import SMALLEST_MEMORY, Settings
 from streamrbf.process.plant.learning import Plant, learn_rows
 from streamrbf.process.plant.refinement import Log, refine
 from streamrbf.process.plant.simulator import Simulator
@@ -99,7 +99,7 @@ class PlantModel:
                 f"The model has learned nothing yet. It needs more than {self.depth} rows in a row."
             )
         if self._refined is None or self._refined[0] != plant.snapshot_at:
-            bare = Settings(max_units=settings.max_units, memory=0, tracking=False)
+            bare = Settings(max_units=settings.max_units, memory=SMALLEST_MEMORY, tracking=False)
             net = Network(bare, len(self.wiring), len(self.outputs)).net
             net.model.block[:] = plant.snapshot.block
             simulator = Simulator(net, self.wiring)
@@ -123,7 +123,7 @@ class PlantModel:
             scaling.mean[:d] + z * scaling.scale[:d]
         )
         slopes = Simulator(net, self.wiring).run(table, np.array([self.depth]), slopes=True)[1][-1]
-        sigmas = net.model.targets.inverse[:n] / np.sqrt(net.monitor.level[:n])
+        sigmas = net.model.targets.inverse[:n] / np.sqrt(net.model.level[:n])
         by_value = np.hstack([-slopes * scaling.scale[:d] * sigmas[:, None], np.eye(n)])
         gradient, curvature = errors @ by_value, by_value.T @ by_value
         gradient[:d] += precision @ z.clip(-1e9, 1e9)

@@ -214,7 +214,7 @@ class NARX(Analysis, Persistent, base.Base):
 
     def _records(self) -> dict[str, Any]:
         model = self._plant
-        return {} if model is None else {"plant": model.plant, "network": model.network.net}
+        return {} if model is None else {"plant": model.plant, "network": model.network}
 
     def _reopen(self, facts: State) -> None:
         self._paused = bool(facts["paused"])

@@ -10,10 +10,10 @@ from __future__ import annotations
 import math
 
 from streamrbf.jit.compiler import allocating, inlined, kernel
-from streamrbf.jit.linalg import back_substitute, cholesky, dot, fill, zero_row
+from streamrbf.jit.linalg import back_substitute, cholesky, clip, dot, fill, zero_row
 from streamrbf.jit.vector import Array, blocks, splat, total
 from streamrbf.network.basis import exp
-from streamrbf.network.scaling import clip, unscaled
+from streamrbf.network.reading import unscaled
 from streamrbf.network.state import Net
 from streamrbf.process.sensor.state import (
     ESTIMATE,

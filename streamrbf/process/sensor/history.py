@@ -6,10 +6,9 @@ import math
 
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.linalg import copy
-from streamrbf.network.scaling import has_lasted, is_far, widen
 from streamrbf.network.state import LARGEST, Net
-from streamrbf.network.survey import FEWEST_TO_DOUBT, REACH
 from streamrbf.process.sensor.state import CHANNELS, SPANS, Sensor
+from streamrbf.signals.doubt import FEWEST_TO_DOUBT, REACH, believe, has_lasted, is_far
 from streamrbf.signals.ring import gather
 
 LONGEST_HOLD = 3  # Ticks for which the last good reading stands in for a bad one.
@@ -20,9 +19,9 @@ def _average_in(sensor: Sensor, i: int, value: float) -> None:
     """The network can doubt a spike, but not its trace in an average. So leave spikes out."""
     ranges, averages = sensor.ranges, sensor.averages
     averages[0, i] = value
-    if is_far(ranges, i, value) and not has_lasted(ranges, i, sensor.ticks):
+    if is_far(ranges, i, value) and not has_lasted(ranges, i, value):
         return
-    widen(ranges, i, value)
+    believe(ranges, i, value)
     if sensor.ticks >= FEWEST_TO_DOUBT:
         ranges.reach[i] = REACH * (ranges.high[i] - ranges.low[i])
     for channel in range(1, CHANNELS):

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 
 from streamrbf.jit.compiler import allocating, entry, inlined, kernel, threaded_entry
-from streamrbf.jit.linalg import dot, fill, zero_row
+from streamrbf.jit.linalg import clip, dot, fill, zero_row
 from streamrbf.jit.vector import Array
 from streamrbf.network.forward import predict
-from streamrbf.network.scaling import clip
 from streamrbf.network.state import Net
 from streamrbf.network.step import learn
 from streamrbf.process.sensor.drift import (
@@ -36,10 +35,9 @@ DUE, SAMPLED, VALUE = range(3)  # A row of labels. It is learned just before tic
 
 
 @inlined
-def _predict(sensor: Sensor, net: Net) -> bool:
-    ordinary = predict(net)
+def _predict(sensor: Sensor, net: Net) -> None:
+    predict(net, False)
     net.prediction[0] += sensor.drift.offset
-    return ordinary
 
 
 @kernel
@@ -69,7 +67,7 @@ def _label(sensor: Sensor, net: Net, tick: int, value: float) -> None:
     if sensor.paused or sensor.paused_ticks[tick % sensor.depth]:
         return
     load_features(sensor, net, tick)
-    ordinary = _predict(sensor, net)
+    _predict(sensor, net)
     net.targets[0], net.weight = value - drift.offset, 1.0
     if sensor.labels >= FEWEST_LABELS:
         set_hints(drift, net, tick)
@@ -83,7 +81,7 @@ def _label(sensor: Sensor, net: Net, tick: int, value: float) -> None:
         if drift.wild and trusted == value:  # The plant has changed, and the model may have to.
             sensor.review_at = min(sensor.review_at, sensor.labels + FEWEST_LABELS)
     record_label(sensor, tick, value)
-    learn(net, ordinary)
+    learn(net, True)
 
 
 @entry

@@ -181,10 +181,10 @@ class SensorModel:
         network, target = Network(self.settings, table.shape[1]), values - bias
         # A young network cannot yet tell a wrong label from a lesson.
         weights = 1.0 - mistyped(table, target) if len(values) < YOUNG else None
-        return network, least_error(values - network.run(table, target[:, None], weights)[:, 0])
+        return network, least_error(values - network.run(table, target[:, None], weights)[:, 0, 0])
 
     def _restart_drift(self, table: Array, ticks: Array, values: Array, judged: bool) -> None:
-        errors = values - self.network.predict(table)[:, 0]
+        errors = values - self.network.predict(table)[:, 0, 0]
         tamed = without_spikes(errors)
         self.sensor.drift.offset = tamed[0] if self.sensor.drift.gain else 0.0
         kept = tamed == errors

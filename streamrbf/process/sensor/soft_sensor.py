@@ -267,7 +267,7 @@ class SoftSensor(Persistent, base.Base):
         }
 
     def _records(self) -> dict[str, Any]:
-        return {"sensor": self._model.sensor, "network": self._model.net}
+        return {"sensor": self._model.sensor, "network": self._model.network}
 
     def _reopen(self, facts: State) -> None:
         new, taps = self._model, [(channel, lag) for channel, lag in facts["taps"]]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from streamrbf.jit.record import Record, array, count, nested, real, setting
 from streamrbf.jit.vector import Array
-from streamrbf.network.state import Scaling
+from streamrbf.signals.doubt import Scales
 
 SPANS = (1.0, 4.0, 16.0, 64.0)  # Of each channel's average, in ticks.
 CHANNELS = len(SPANS)
@@ -89,7 +89,7 @@ class Sensor(Record):
     issued: Array = array("depth", "issued")
     averages: Array = array("channels", "inputs", gaps=True)
     missed: Array = array("inputs")  # Ticks since each input had a reading.
-    ranges: Scaling = nested(Scaling, columns="inputs")
+    ranges: Scales = nested(Scales, columns="inputs")
 
     labels: int = count()
     review_at: int = count()  # The count of labels at which the features are chosen again.
