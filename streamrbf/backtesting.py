@@ -1,7 +1,5 @@
 """Honest backtests: learn y(t), then forecast from t + 1, at every t."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Saving and loading models: one uncompressed zip of `model.json` and `.npy` arrays."""
 
-from __future__ import annotations
-
 import functools
 import json
 import os

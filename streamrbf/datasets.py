@@ -1,7 +1,5 @@
 """Seeded simulators as River data sets. Each pass over one gives the same rows."""
 
-from __future__ import annotations
-
 import abc
 import itertools
 import math

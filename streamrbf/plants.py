@@ -1,7 +1,5 @@
 """Simulated plants that can be stepped one sample at a time, in open or closed loop."""
 
-from __future__ import annotations
-
 import math
 import random
 

@@ -67,6 +67,12 @@ def test_a_lasting_shift_is_believed(solver, shift):
     )
 
 
+@pytest.mark.parametrize("shift", [-3, 8, 30, 1e4])
+def test_a_shift_that_runs_through_the_lags_is_soon_followed(solver, shift):
+    seen = CLEAN + shift * (np.arange(1500) >= ONSET)
+    assert errors(seen, seen, solver=solver)[ONSET + 16 :].max() < 0.25 * abs(shift)
+
+
 @pytest.mark.parametrize(("scale", "offset"), [(1e-200, 0), (1e200, 0), (1, 1e9)])
 def test_units_do_not_matter(solver, scale, offset):
     moved = CLEAN * scale + offset

@@ -1,7 +1,5 @@
 """Placing centers without looking at the targets. All rows here are scaled."""
 
-from __future__ import annotations
-
 import itertools
 import warnings
 

@@ -4,8 +4,6 @@ Each parameter's step is divided by its own curvature, as their sizes differ by 
 magnitude. A step that raises the error is taken back, and the rate halved.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

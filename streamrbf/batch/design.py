@@ -1,7 +1,5 @@
 """The design matrix: a row for each sample, and a column for each input, the bias and each unit."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from streamrbf.batch.kernels import expand_rows

@@ -1,7 +1,5 @@
 """A fit, in order: scales, centers, widths, weights, refinement, and the start of online life."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Leaving a fitted network as if it had learned its history online."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from streamrbf.batch.design import n_terms, outputs

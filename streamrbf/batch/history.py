@@ -1,7 +1,5 @@
 """The rows of history that a fit learns from, and those that the network goes on remembering."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The network's rules, applied to a table of history. The layer being built is `net.draft`."""
 
-from __future__ import annotations
-
 from streamrbf.jit.compiler import entry
 from streamrbf.jit.linalg import copy, dot, fill
 from streamrbf.jit.vector import Array

@@ -4,8 +4,6 @@ Chen, Cowan and Grant (1991), Orthogonal least squares learning algorithm for ra
 function networks. The bias and the linear path are in the model from the start.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """How a fit is to be done, checked before it starts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from streamrbf.checks import check_real, check_whole

@@ -1,7 +1,5 @@
 """The output layer for a given hidden layer. Each output learns from the rows that have it."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import linalg
 from scipy.spatial import KDTree

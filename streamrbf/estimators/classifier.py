@@ -1,7 +1,5 @@
 """The classifier."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import math

@@ -1,7 +1,5 @@
 """The regressor for several targets."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The regressor."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Hashable, Iterator
 from typing import Any

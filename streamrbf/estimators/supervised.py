@@ -1,7 +1,5 @@
 """What the regressors and the classifier share: their settings, and starting from history."""
 
-from __future__ import annotations
-
 import abc
 import dataclasses
 from typing import Any, Self

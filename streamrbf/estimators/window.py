@@ -1,7 +1,5 @@
 """The sliding window, as a River transformer."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any, NoReturn
 

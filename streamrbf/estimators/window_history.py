@@ -1,7 +1,5 @@
 """All that a window remembers, and how a row finds its series and its time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
 from typing import Any

@@ -1,7 +1,5 @@
 """Which lagged features a window makes, and what it calls them."""
 
-from __future__ import annotations
-
 import collections
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The recent rows of one series: counted as they are learned, or ordered by a clock."""
 
-from __future__ import annotations
-
 import warnings
 from bisect import bisect_left
 from collections import deque

@@ -1,7 +1,5 @@
 """The lags of a whole table at once."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

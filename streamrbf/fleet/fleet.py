@@ -1,7 +1,5 @@
 """The fleet."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Long frames, with a row for each key and time, in and out."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 

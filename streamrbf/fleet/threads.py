@@ -1,7 +1,5 @@
 """Sharing rows between threads."""
 
-from __future__ import annotations
-
 import itertools
 from collections import deque
 from collections.abc import Callable

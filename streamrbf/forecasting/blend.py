@@ -2,9 +2,9 @@
 
 Each expert forecasts the change from the latest reading. Their weights minimize the absolute
 error of forecasts that were really issued, by reweighted least squares with fading sums.
-"""
 
-from __future__ import annotations
+Bates and Granger (1969), The combination of forecasts:  ŷ = y + Σ weight · expert
+"""
 
 import math
 

@@ -1,7 +1,5 @@
 """From stamps to ticks, for a log with a steady step, jitter and gaps."""
 
-from __future__ import annotations
-
 from streamrbf.forecasting.state import INTERVALS, Clock
 from streamrbf.jit.compiler import kernel
 

@@ -1,6 +1,7 @@
-"""Settling the periods, and finding a cycle where none is given."""
+"""Settling the periods, and finding a cycle where none is given.
 
-from __future__ import annotations
+De Cheveigné and Kawahara (2002), YIN: a cycle is a dip in d(lag) = var(y[t] - y[t - lag]).
+"""
 
 import math
 

@@ -4,8 +4,6 @@ An expert is a constant plus a multiple of one profile's shape, so the blend of 
 offset and a slope for each profile. Those are smooth in the step, and can be interpolated.
 """
 
-from __future__ import annotations
-
 from streamrbf.forecasting.state import Forecaster, Window
 from streamrbf.forecasting.window import MEDIAN, QUICK, seasonal
 from streamrbf.jit.compiler import inlined, kernel

@@ -1,7 +1,5 @@
 """What Python calls. In a table, each row has the address of its forecaster, lone or in a fleet."""
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.forecasting.clock import advance

@@ -1,7 +1,5 @@
 """Forecasts and their intervals at every step ahead. Nothing here changes the state."""
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.forecasting.blend import SMOOTHING, expected_error

@@ -1,7 +1,5 @@
 """Refitting the network from the history, which holds readings and not rows of inputs."""
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.forecasting.blend import restart_blend

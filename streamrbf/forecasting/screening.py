@@ -1,7 +1,5 @@
 """Spikes, stuck readings and jumps of level, caught before they reach any summary."""
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.forecasting.state import HUGE, LASTING, LEVELS, ORIGIN, Forecaster, Screen

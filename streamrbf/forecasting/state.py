@@ -4,8 +4,6 @@ Time is counted in ticks. A channel is the series (channel 0) or an input. The n
 blend are learned at a few steps ahead, the knots, and interpolated between them.
 """
 
-from __future__ import annotations
-
 from streamrbf.jit.record import Record, array, count, nested, real, setting
 from streamrbf.jit.vector import Array
 from streamrbf.network.state import FUNCTION, Net

@@ -1,7 +1,5 @@
 """One reading's learning, in order. Every interface comes through here."""
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.forecasting.blend import issue, judge, note_ahead, skip_issue, surprise

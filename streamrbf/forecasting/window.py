@@ -1,6 +1,8 @@
-"""Lags, moving averages and seasonal profiles, and the network's inputs that they make."""
+"""Lags, moving averages and seasonal profiles, and the network's inputs that they make.
 
-from __future__ import annotations
+Winters (1960), Forecasting sales by exponentially weighted moving averages:
+profile[phase] += rate · (y - profile[phase]), with the step bounded.
+"""
 
 import math
 

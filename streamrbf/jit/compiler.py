@@ -1,7 +1,5 @@
 """How kernels are compiled, and called from Python."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import operator

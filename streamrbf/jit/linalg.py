@@ -1,7 +1,5 @@
 """Small dense linear algebra on padded rows. BLAS calls cost more than these whole jobs."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a record's fields mean inside a kernel."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 from collections.abc import Callable

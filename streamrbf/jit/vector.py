@@ -10,8 +10,6 @@ A block may reach past n, so arrays are padded to whole blocks. Uncompiled, a bl
 so do not use += on a name that holds one.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar

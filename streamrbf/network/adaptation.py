@@ -25,6 +25,7 @@ from streamrbf.network.growth import (
 from streamrbf.network.lms import update_lms
 from streamrbf.network.memory import share_left, target_now
 from streamrbf.network.reading import read_inputs
+from streamrbf.network.regimes import CLEARLY
 from streamrbf.network.spread import WARM_UP
 from streamrbf.network.state import (
     CENTERS_GRADIENT,
@@ -38,7 +39,9 @@ from streamrbf.network.widths import (
     descend_shapes,
     descend_widths,
 )
-from streamrbf.signals.doubt import FREEDOM, MEMORY
+from streamrbf.signals.doubt import MEMORY
+
+YOUTH = 3000  # Samples, for which LMS does all its work on each.
 
 
 @kernel
@@ -112,9 +115,9 @@ def rehearse(net: Net, turn: int) -> None:
         for output in range(net.n_outputs):
             now.error[output] = now.known[output] * (now.target[output] - now.output[output])
         # Old rows count less if they are missed by more than new ones, or the step is set high.
-        stale = min(now.error[0] ** 2 / net.model.level[0], FREEDOM)
+        stale = min(now.error[0] ** 2 / net.model.level[0], CLEARLY)
         net.staleness += (stale - net.staleness) / MEMORY
         weight /= max(net.staleness, 10.0 * net.rules.learning_rate, 1.0) ** 2
         update_lms(net, weight)
-        if net.model.layer.n_units:
+        if net.model.layer.n_units and net.fitted < YOUTH:
             _descend(net, min(weight, 1.0))

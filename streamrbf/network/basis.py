@@ -5,8 +5,6 @@ Broomhead and Lowe (1988), Multivariable functional interpolation and adaptive n
     terms = (z, 1, φ(r₁), ..., φ(rₘ)),  rₖ² = sharpness[k] Σ relevance[i] (z[i] - centers[i, k])²
 """
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.jit.compiler import inlined, kernel

@@ -3,8 +3,6 @@
 MacQueen (1967), Some methods for classification and analysis of multivariate observations.
 """
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.jit.compiler import inlined, kernel

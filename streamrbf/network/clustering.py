@@ -1,4 +1,7 @@
-"""A hidden layer that learns without targets: online k-means, with widths from the centers."""
+"""A hidden layer that learns without targets: online k-means, with widths from the centers.
+
+MacQueen (1967), as in `centers`:  c += (z - c) / n
+"""
 
 from streamrbf.jit.compiler import allocating, entry, kernel
 from streamrbf.jit.linalg import copy

@@ -4,8 +4,6 @@ Platt (1991), A resource-allocating network for function interpolation. Yingwei,
 Saratchandran (1997) add the pruning.
 """
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.jit.compiler import inlined, kernel

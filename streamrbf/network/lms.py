@@ -3,7 +3,7 @@
 It is LMS/Newton for the linear terms: Widrow and Stearns (1985), Adaptive signal processing.
 """
 
-from streamrbf.jit.compiler import inlined
+from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.linalg import dot
 from streamrbf.jit.vector import blocks
 from streamrbf.network.state import TREND_CONSTANT, TREND_LINEAR, Net
@@ -35,3 +35,14 @@ def update_lms(net: Net, weight: float) -> None:
         weights[n_inputs] += bias * step
         for k in blocks(n_units):
             unit_weights[k] += (unit_gain * step) * units[k]
+
+
+@kernel
+def widen_covariance(net: Net, weight: float) -> None:
+    """Λ -= v Λz zᵀΛ / (n + v zᵀΛz), so that strange inputs that last become familiar."""
+    now, samples = net.now, min(net.fitted, net.rules.memory) + 1.0
+    gain = 0.999 * weight / (samples + weight * now.mahalanobis)  # Rounding must leave Λ positive.
+    for i in range(net.n_inputs):
+        for k in blocks(net.n_inputs):
+            net.precision[i, k] -= gain * now.whitened[i] * now.whitened[k]
+        net.diagonal[i] = max(net.precision[i, i], 1e-100)

@@ -3,8 +3,6 @@
 Hassibi and Stork (1993), Second order derivatives for network pruning: optimal brain surgeon.
 """
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.jit.compiler import allocating

@@ -93,7 +93,7 @@ def refit(net: Net, samples: Samples, judged: bool) -> None:
             share = min(share, 9.0 / (1.0 - rules.forgetting) / net.fitted)
         net.refit_in = min(share * net.fitted, LONGEST_GAP)
     else:
-        if not sound:
+        if not (sound or judged):
             _restart_lms(net, samples)
         if rules.widths <= WIDTHS_PER_INPUT:
             rebalance_widths(net, net.model.layer)

@@ -1,7 +1,5 @@
 """The network's settings, checked."""
 
-from __future__ import annotations
-
 import dataclasses
 
 from streamrbf.checks import check_real, check_whole

@@ -3,8 +3,6 @@
 MacKay (1992), Bayesian interpolation:  w = (ΦᵀVΦ + diag(ridge))⁻¹ ΦᵀV y
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

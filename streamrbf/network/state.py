@@ -4,8 +4,6 @@ Sizes: `inputs`, `outputs`, `slots` (units, with room for candidates), `terms` (
 the slots, in that order), `rows` of memory, and a few that are 0 when their feature is off.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from streamrbf.jit.record import Record, array, count, nested, real, setting

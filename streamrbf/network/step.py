@@ -2,9 +2,8 @@
 
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.linalg import is_picked
-from streamrbf.network.adaptation import adapt_layer, rehearse
+from streamrbf.network.adaptation import YOUTH, adapt_layer, rehearse
 from streamrbf.network.admission import (
-    REFUTED,
     believe_inputs,
     believe_plain,
     has_moved,
@@ -13,10 +12,10 @@ from streamrbf.network.admission import (
     recalibrate,
     wake_inputs,
 )
-from streamrbf.network.forward import blend_experts, pass_forward, predict
+from streamrbf.network.forward import STRANGE, blend_experts, pass_forward, predict
 from streamrbf.network.growth import units_pay
 from streamrbf.network.issued import ON_TIME, claim, recall
-from streamrbf.network.lms import update_lms
+from streamrbf.network.lms import update_lms, widen_covariance
 from streamrbf.network.memory import remember
 from streamrbf.network.regimes import (
     follow_jump,
@@ -47,8 +46,7 @@ from streamrbf.network.tracking import (
 from streamrbf.signals.change import accumulate, for_doubled_errors
 from streamrbf.signals.doubt import FREEDOM, LASTING, believe, note_repeats, student_weight
 
-# LMS does all its work on every sample until it has had this many, and then on a share.
-YOUTH, THOROUGH_SHARE = 3000, 1 / 12
+THOROUGH_SHARE = 1 / 12  # Of the samples after its youth, for which LMS does the slower work.
 REHEARSALS = 3
 
 
@@ -133,7 +131,7 @@ def update(net: Net, first: int) -> None:
         moved = has_moved(net)
         if moved or jumped:
             start_trial(net, LASTING)
-            if change.before.held and (jumped or verdict == REFUTED):
+            if change.before.held:
                 recalibrate(net)
         believe_inputs(net, verdict, moved or jumped)
         blend_experts(net)
@@ -163,6 +161,8 @@ def update(net: Net, first: int) -> None:
             track_terms(net, weight)
     else:
         update_lms(net, weight)
+        if now.mahalanobis > STRANGE * (net.n_inputs + 1):
+            widen_covariance(net, min(weight, 1.0))
     net.fitted, net.refit_in = net.fitted + 1, net.refit_in - 1.0
     if judging and rules.tracking and accumulate(change.test, for_doubled_errors(now.unexplained)):
         start_trial(net, change.test.run)

@@ -5,8 +5,6 @@ Marquardt (1963), An algorithm for least-squares estimation of nonlinear paramet
     (JᵀJ + prior + damping) step = Jᵀ e - prior (θ - θ₀)
 """
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.jit.compiler import allocating, kernel

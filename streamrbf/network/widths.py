@@ -3,8 +3,6 @@
 Karayiannis (1999), Reformulated radial basis neural networks trained by gradient descent.
 """
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.jit.compiler import inlined, kernel

@@ -1,7 +1,5 @@
 """Plain data as JSON plus named arrays, and back. Reading builds only the types listed here."""
 
-from __future__ import annotations
-
 import datetime as dt
 import math
 import zoneinfo

@@ -1,6 +1,8 @@
-"""Quantiles of recent errors, at any level: a fading histogram with logarithmic bins."""
+"""Quantiles of recent errors, at any level: a fading histogram with logarithmic bins.
 
-from __future__ import annotations
+Vovk, Gammerman and Shafer (2005), Algorithmic learning in a random world: with n errors counted,
+the bound is the one of rank level · (n + 1).
+"""
 
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.linalg import sum_of

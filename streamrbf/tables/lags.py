@@ -1,7 +1,5 @@
 """Reading and checking the lags that users ask for."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -154,7 +154,8 @@ def test_lms_step(call, rng):
     net = random_net(rng, solver="lms", learning_rate=0.3)
     net.fitted, now = 10**9, net.now
     basis.activate(net, net.model.layer, now.z, now.terms)
-    preconditioner = np.diag([*rng.uniform(0.5, 2, D), 1.0, *[lms.UNIT_GAIN] * M])
+    unit_gain = lms.UNIT_GAIN / (1 + (now.terms[D + 1 : N] ** 2).sum() / (D + 1))
+    preconditioner = np.diag([*rng.uniform(0.5, 2, D), 1.0, *[unit_gain] * M])
     phi, weights = now.terms[:N], net.model.weights[0, :N].copy()
     now.whitened[:D] = (preconditioner @ phi)[:D]
     now.mahalanobis, now.error[0] = now.whitened @ now.z, 2.0 - weights @ phi

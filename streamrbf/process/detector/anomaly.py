@@ -1,7 +1,5 @@
 """The anomaly detector."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

@@ -6,8 +6,6 @@ nearest center, over their typical values: the plain one sees the gaps between r
 Mahalanobis one sees inputs that have stopped moving together.
 """
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.jit.compiler import entry, inlined, kernel

@@ -1,7 +1,5 @@
 """What a NARX model answers without changing: free runs, derivatives and gains."""
 
-from __future__ import annotations
-
 import abc
 import warnings
 from collections.abc import Hashable

@@ -1,7 +1,5 @@
 """Whether a log can tell each input's gain, judged by linear regressions."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from streamrbf.jit.vector import Array

@@ -2,9 +2,10 @@
 
 A table has a row for each tick, with the outputs first and then the inputs. The network's input j
 is column `wiring[COLUMN, j]`, taken `wiring[LAG, j]` rows back.
-"""
 
-from __future__ import annotations
+Williams and Zipser (1989), A learning algorithm for continually running fully recurrent neural
+networks:  dŷ(t)/dθ = ∂f/∂θ + Σ ∂f/∂y(t-k) · dŷ(t-k)/dθ
+"""
 
 from streamrbf.jit.compiler import inlined, kernel, threaded_entry
 from streamrbf.jit.linalg import dot

@@ -1,6 +1,8 @@
-"""A NARX model's history, and its learning one step ahead. Tables are as in `free_run`."""
+"""A NARX model's history, and its learning one step ahead. Tables are as in `free_run`.
 
-from __future__ import annotations
+Chen and Billings (1989), Representations of non-linear systems: the NARMAX model:
+y(t) = f(y(t-1), ..., u(t), u(t-1), ...) + e(t)
+"""
 
 import math
 

@@ -1,7 +1,5 @@
 """A NARX model's slopes as a state-space system."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

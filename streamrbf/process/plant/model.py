@@ -1,7 +1,5 @@
 """The array-level NARX model: a network, its wiring and its history."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 import numpy as np
@@ -114,7 +112,7 @@ class PlantModel:
         curvature 2 H in one column's values, mending them lowers it by gᵀ H⁻¹ g.
         """
         net, plant, d, n = self.network.net, self.plant, len(self.wiring), len(self.outputs)
-        scaling, errors, precision = net.model.inputs, plant.errors[:n], net.precision[:, :d]
+        scaling, precision = net.model.inputs, net.precision[:, :d]
         z = np.nan_to_num((plant.features[:d] - scaling.mean[:d]) * scaling.inverse[:d])
         # The last n variables are the outputs' present readings.
         columns = np.concatenate([self.wiring[:, COLUMN], np.arange(n)])
@@ -123,10 +121,14 @@ class PlantModel:
             scaling.mean[:d] + z * scaling.scale[:d]
         )
         slopes = Simulator(net, self.wiring).run(table, np.array([self.depth]), slopes=True)[1][-1]
-        sigmas = net.model.targets.inverse[:n] / np.sqrt(net.model.level[:n])
+        # At odd features large errors are to be expected, and say little of who is to blame.
+        z = z.clip(-1e9, 1e9)
+        allowance = np.sqrt(max(z @ precision @ z / d, 1.0))
+        sigmas = net.model.targets.inverse[:n] / np.sqrt(net.model.level[:n]) / allowance
+        errors = plant.errors[:n] / allowance
         by_value = np.hstack([-slopes * scaling.scale[:d] * sigmas[:, None], np.eye(n)])
         gradient, curvature = errors @ by_value, by_value.T @ by_value
-        gradient[:d] += precision @ z.clip(-1e9, 1e9)
+        gradient[:d] += precision @ z
         curvature[:d, :d] += precision
         masks = (columns == column for column in range(len(self.names)))
         return np.array(

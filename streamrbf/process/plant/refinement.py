@@ -3,8 +3,6 @@
 Noise in the lagged outputs biases a fit one step ahead. A free run does not read them.
 """
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import NamedTuple
 

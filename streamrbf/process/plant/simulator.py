@@ -1,7 +1,5 @@
 """A network wired to its own outputs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -3,9 +3,10 @@
 Each tick has a few hints at the network's error. Four are kernel LMS smoothers of its recent
 errors, by nearness in time, or in time and features. The rest come from the last two labels. The
 hints are blended by least squares on what was really issued, so a label's delay is allowed for.
-"""
 
-from __future__ import annotations
+Liu, Pokharel and Príncipe (2008), The kernel least-mean-square algorithm:
+hint(x) = Σ step · error(label) · exp(-distance(x, label)²)
+"""
 
 import math
 

@@ -1,7 +1,5 @@
 """Recording each tick's readings, and looking them up when a label comes."""
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.jit.compiler import inlined, kernel

@@ -1,7 +1,5 @@
 """Turning a recorded history into times, and into labels in the order in which they arrived."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What the soft sensor calls: one tick, or a stretch of ticks and labels."""
 
-from __future__ import annotations
-
 import math
 
 from streamrbf.jit.compiler import allocating, entry, inlined, kernel, threaded_entry

@@ -1,7 +1,5 @@
 """Choosing a few features out of hundreds, by stepwise regression on the labels so far."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from streamrbf.jit.vector import Array

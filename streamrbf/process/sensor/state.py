@@ -4,8 +4,6 @@ A channel is the readings or one of their moving averages. A tap is a channel at
 a tap of one input, and the network is given a few chosen features.
 """
 
-from __future__ import annotations
-
 from streamrbf.jit.record import Record, array, count, nested, real, setting
 from streamrbf.jit.vector import Array
 from streamrbf.signals.doubt import Scales

@@ -3,8 +3,6 @@
 The bias follows b(k+1) = b(k) + g e(k), where e is the error after the bias: a local level model.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from streamrbf.jit.vector import Array
