@@ -161,5 +161,8 @@ def add_unit(net: Net) -> None:
     layer = net.model.layer
     net.grown_at = net.seen
     if layer.n_units < net.rules.max_units or (net.rules.growth and drop_weakest(net)):
+        term = net.n_inputs + 1 + layer.n_units
+        for output in range(net.n_outputs if net.rules.growth else 0):
+            net.model.weights[output, term] = 0.3 * net.now.error[output]  # The rest may be noise.
         place_unit(net, layer, layer.n_units, 2 * NEW_MASS)
         widths_from_centers(net, layer)

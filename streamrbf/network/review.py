@@ -4,6 +4,8 @@ The verdict compares one fit to all rows with a fit to the new ones alone: Chow 
 equality between sets of coefficients in two linear regressions.
 """
 
+import math
+
 from streamrbf.jit.compiler import allocating
 from streamrbf.jit.linalg import combine, copy, dot, fill
 from streamrbf.jit.vector import blocks, maximum, minimum
@@ -133,7 +135,8 @@ def _is_irreconcilable(net: Net, samples: Samples) -> bool:
         if FREEDOM * unit < 1.0:  # Beside so vast a step, one scale cannot resolve the rest.
             return True
         alone, usual = alone + noise[output], usual + before.level[output] * unit**2
-    return joint / mass > max(2.0 * alone, CLEARLY * usual)
+    clearly = math.sqrt(CLEARLY) if net.rules.classes else CLEARLY  # A class's error is bounded.
+    return joint / mass > max(math.sqrt(clearly) * alone, clearly * usual)
 
 
 @allocating
