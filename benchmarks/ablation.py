@@ -36,6 +36,7 @@ CONSTANTS = {
     "fast weights": ("tracking", "FAST_STEP", 0.0),
     "tracking line": ("tracking", "LINE_STEP", 0.0),
     "neighbors": ("neighbors", "SEARCHED", 0),
+    "new regimes": ("review", "CLEARLY", 1e100),
     "leaning on the line": ("forward", "STRANGE", 1e300),
     "allowance for curves": ("spread", "CURVE", 0.0),
     "spared rows": ("memory", "SPARED_SHARE", 0.0),

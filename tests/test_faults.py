@@ -110,9 +110,10 @@ def test_a_dead_input_is_guessed_for_as_long_as_it_is_dead(solver, ticks):
     assert misses[1700 + ticks :].mean() < 1.5 * misses[1000:1500].mean()
 
 
-def test_an_input_that_changes_its_offset_for_good_is_used_again(solver):
+@pytest.mark.parametrize(("gain", "offset"), [(1, 100), (1, -1e6), (1000, 0), (1.8, 500)])
+def test_an_input_that_changes_its_zero_or_unit_for_good_is_used_again(solver, gain, offset):
     X, y = curved(4000)
-    X.loc[1500:, "b"] += 100
+    X.loc[1500:, "b"] = gain * X.b + offset
     misses = np.abs(RBFRegressor(solver=solver).run(X, y) - y)
     assert misses[2500:].mean() < 1.5 * misses[1000:1500].mean()
 
@@ -132,5 +133,5 @@ def test_rare_large_targets_are_believed_only_if_they_come_at_like_inputs(solver
     rare = (x[:, 0] if placed else rng.uniform(size=10_000)) > 0.98
     y = x[:, 1] + 50 * rare + rng.normal(0, 0.05, 10_000)
     lift = (RBFRegressor(solver=solver).run(x, y) - x[:, 1])[5000:][rare[5000:]].mean()
-    # LMS cannot fit so sharp a step: with robust=False too, it reaches under a third of it.
+    # LMS cannot fit so sharp a step, with robust=False either.
     assert lift > {"rls": 30, "lms": 5}[solver] if placed else abs(lift) < 0.05

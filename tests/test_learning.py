@@ -96,6 +96,21 @@ def test_ways_to_follow_drift(rng, fast, slow):
     assert late_error(RBFRegressor(**slow | fast), table, y, 2000) < 0.8 * still
 
 
+def test_a_drifting_curve_is_followed(rng):
+    """Neither a line nor the last error can do this."""
+    x = rng.normal(size=(8000, 1))
+    y = (1 + np.cumsum(rng.normal(0, 0.01, 8000))) * np.cos(2 * x[:, 0]) + rng.normal(0, 0.05, 8000)
+    still = late_error(RBFRegressor(tracking=False), x, y, 4000)
+    assert late_error(RBFRegressor(), x, y, 4000) < 0.6 * still
+
+
+def test_neighbors_hold_more_sites_than_there_are_units(rng):
+    sites, values, visits = rng.normal(size=(150, 4)), rng.normal(size=150), rng.choice(150, 6000)
+    table, y = sites[visits], values[visits] + rng.normal(0, 0.1, 6000)
+    by_units = late_error(RBFRegressor(tracking=False), table, y, 3000)
+    assert late_error(RBFRegressor(), table, y, 3000) < 0.7 * by_units
+
+
 def test_a_changed_plant_is_relearned_and_a_returning_one_recalled(rng):
     table, second = rng.normal(size=(8000, 3)), np.arange(8000) // 2000 % 2 == 1
     a, b, c = table.T

@@ -145,6 +145,7 @@ def review(net: Net) -> None:
     on_trial = net.change.before.held != 0
     undecided, judged = on_trial and not settle_offsets(net), on_trial or net.now.status == RESTORED
     scales, before = net.model.inputs, net.change.before.model.inputs
+    recalibrated = on_trial and (scales.mean != before.mean).any()
     for k in blocks(net.n_inputs if on_trial else 0):  # Undo `recalibrate`: all is read as it came.
         scales.low[k] = minimum(scales.low[k], before.low[k])
         scales.high[k] = maximum(scales.high[k], before.high[k])
@@ -153,7 +154,9 @@ def review(net: Net) -> None:
         if len(samples.weight):
             refit(net, samples, judged)
             spare_unusual(net, samples)
-        if not (undecided and _is_irreconcilable(net, samples)):
+        # A fit across two far-apart ranges is too ill-conditioned for LMS to find.
+        split = recalibrated and net.rules.solver == LMS
+        if not (undecided and (split or _is_irreconcilable(net, samples))):
             break
         start_regime(net)
         undecided = False

@@ -169,7 +169,7 @@ def update(net: Net, first: int) -> None:
     learn_level(net)
     if thorough:
         adapt_layer(net, min(weight, 1.0))
-        if rules.solver == LMS and rules.memory and units_pay(net):
+        if rules.solver == LMS and rules.memory and units_pay(net) and not change.before.held:
             for turn in range(REHEARSALS):
                 rehearse(net, turn)
 

@@ -104,7 +104,7 @@ def track_line(net: Net, weight: float) -> None:
     """Learn the line by whitened LMS, on the squared error or, for classes, the log loss."""
     now, tracking, chances, d = net.now, net.tracking, net.now.other, net.n_inputs
     energy = now.mahalanobis + 1.0 + 0.5 * d
-    rate = max(LINE_STEP, 2.0 * energy / (2.0 * energy + net.spread.count))
+    rate = LINE_STEP * max(1.0, 20.0 * energy / (2.0 * energy + net.spread.count))  # From 1.
     if net.rules.classes:
         for c in range(net.n_outputs):
             chances[c] = now.experts[c, LINE]

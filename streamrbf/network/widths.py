@@ -12,7 +12,7 @@ from streamrbf.network.basis import measure
 from streamrbf.network.state import WIDTHS_ISOTROPIC, WIDTHS_NEIGHBORS, WIDTHS_PER_INPUT, Layer, Net
 
 SHARPNESS_STEP = 0.05
-RELEVANCE_STEP = 0.6
+RELEVANCE_STEP = 0.3
 LARGEST_CHANGE = 0.05
 BOUND = 1e4  # No factor of a width strays further than this from 1.
 
