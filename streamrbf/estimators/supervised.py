@@ -109,4 +109,5 @@ class SupervisedEstimator(NetworkEstimator, Settings):
         inputs, row_weights = model._arranged(names, values), read_weights(w, len(values))
         fit_network(model._network, inputs, targets, row_weights, plan)
         vars(self).update(vars(model))
+        self._inputs, self._net = model._inputs, model._net
         return self

@@ -81,7 +81,8 @@ class SlidingWindow(Persistent, base.Transformer):
     @locks_itself
     def transform_one(self, x: Row) -> Row:
         """Return `x` with its lags. Without a clock, this alters no lag."""
-        with self._lock:
+        try:
+            self._lock.acquire()  # Half the cost of `with`.
             history = self._history
             series = history.steady
             if series is None or x.keys() != history.keys:
@@ -91,11 +92,14 @@ class SlidingWindow(Persistent, base.Transformer):
             for name in history.hidden:
                 del features[name]
             return features
+        finally:
+            self._lock.release()
 
     @locks_itself
     def learn_one(self, x: Row, y: Any = None) -> None:
         """Add a row to its series. A missing target still takes its place in time."""
-        with self._lock:
+        try:
+            self._lock.acquire()  # Half the cost of `with`.
             history = self._history
             series = history.steady
             if (
@@ -116,6 +120,8 @@ class SlidingWindow(Persistent, base.Transformer):
                 asked.clear()
             else:
                 history.watch_for_late_labels(series, x)
+        finally:
+            self._lock.release()
 
     def mark_break(self, x: Row | None = None) -> None:
         """End the recording, so that no later lag reaches back into it.
