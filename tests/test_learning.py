@@ -72,7 +72,7 @@ def test_units_grow_where_the_error_is(rng, solver):
 def test_a_linear_or_noisy_stream_stays_small(rng, solver, slope):
     table, model = rng.normal(size=(10_000, 4)), RBFRegressor(solver=solver)
     assert late_error(model, table, slope * table.sum(1) + rng.normal(size=10_000), 5000) < 1.08
-    assert model.n_units <= {"rls": 12, "lms": 30}[solver]  # LMS tries one now and then.
+    assert model.n_units <= {"rls": 12, "lms": 24}[solver]  # LMS tries one now and then.
 
 
 def drifting(rng):

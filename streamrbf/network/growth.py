@@ -13,6 +13,8 @@ from streamrbf.network.basis import measure
 from streamrbf.network.centers import nearest
 from streamrbf.network.state import (
     LMS,
+    MULTIQUADRIC,
+    THIN_PLATE,
     WIDTHS_ISOTROPIC,
     WIDTHS_NEIGHBORS,
     WIDTHS_PER_INPUT,
@@ -28,7 +30,7 @@ LMS_NEAR = 0.7  # In squared widths. LMS cannot tell overlapping units apart.
 NEW_MASS = 5.0
 JITTER = 2.0  # RLS: the range of the candidates' ln(sharpness), so that pruning picks widths too.
 PROBATION = 1500  # LMS: samples before a unit is judged,
-USELESS = 0.002  # the share of the error level that it then has to save,
+USELESS = 0.02  # the share of the error level that it then has to save,
 PAUSE = 10  # and samples between new units, squared while they do not pay.
 
 
@@ -139,9 +141,9 @@ def units_pay(net: Net) -> bool:
 
 @kernel
 def drop_weakest(net: Net) -> bool:
-    """LMS: remove the least useful unit past its probation, if it is useless."""
+    """LMS: remove the least useful unit past its probation, if it or all are useless."""
     layer, weights, first = net.model.layer, net.model.weights, net.n_inputs + 1
-    weakest, worth = -1, USELESS
+    weakest, worth = -1, USELESS if units_pay(net) else math.inf
     for unit in range(layer.n_units):
         if net.seen - layer.born[unit] > PROBATION and layer.utility[unit] < worth:
             weakest, worth = unit, layer.utility[unit]
@@ -162,7 +164,8 @@ def add_unit(net: Net) -> None:
     net.grown_at = net.seen
     if layer.n_units < net.rules.max_units or (net.rules.growth and drop_weakest(net)):
         term = net.n_inputs + 1 + layer.n_units
-        for output in range(net.n_outputs if net.rules.growth else 0):
+        is_bump = net.rules.basis not in (MULTIQUADRIC, THIN_PLATE)
+        for output in range(net.n_outputs if net.rules.growth and is_bump else 0):
             net.model.weights[output, term] = 0.3 * net.now.error[output]  # The rest may be noise.
         place_unit(net, layer, layer.n_units, 2 * NEW_MASS)
         widths_from_centers(net, layer)

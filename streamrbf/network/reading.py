@@ -40,7 +40,10 @@ def input_value(net: Net, column: int) -> float:
 def _whiten(net: Net) -> None:
     now, n = net.now, net.n_inputs
     combine(now.z, net.precision, n, n, now.whitened)
-    now.mahalanobis = max(dot(now.z, now.whitened, n), 0.0)
+    now.mahalanobis = dot(now.z, now.whitened, n)
+    if now.mahalanobis < 0.0:  # Rounding has spoiled Λ this way, and a step along it would diverge.
+        fill(now.whitened, 0.0)
+        now.mahalanobis = 0.0
 
 
 @inlined

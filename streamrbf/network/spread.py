@@ -104,7 +104,8 @@ def assess(net: Net) -> float:
         squares += error * error / variance
         plain += error * error / max(variance - curve, LOWEST_LEVEL)
         noise, novel = level * now.shape[output], now.novelty * net.spread.line_level[output]
-        doubt += (now.ignorance[output] - novel) / noise + novel / (noise + curve)
+        guessed = max(now.ignorance[output] - novel, 0.0) if now.n_unknown else 0.0
+        doubt += guessed / noise + novel / (noise + curve)
         known += now.known[output]
     now.unexplained = plain / max(known, 1.0)
     now.certainty = net.n_outputs / (net.n_outputs + doubt) if net.spread.count >= WARM_UP else 1.0

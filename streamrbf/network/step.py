@@ -148,7 +148,7 @@ def update(net: Net, first: int) -> None:
     _note_targets(net, square <= FREEDOM or not judging or not rules.robust or rules.classes != 0)
     if rules.memory:
         judge_prediction(net, first, weight, thorough)
-        if thorough or change.before.held or change.wild_run or not now.plain:
+        if thorough or change.before.held or not now.plain:
             remember(net, trust)
     if jumped:
         follow_jump(net)
