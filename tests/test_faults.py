@@ -53,6 +53,13 @@ def test_recovery(solver, rows, value):
     assert faulty[ONSET + 100 :].mean() < 1.4 * clean[ONSET + 100 :].mean()
 
 
+@pytest.mark.parametrize("size", [30, -200, 1e5])
+def test_no_unit_is_founded_on_a_spike(solver, size):
+    X, y = curved(3000)
+    spiked = y + size * (np.arange(3000) % 37 == 36)
+    assert np.abs(RBFRegressor(solver=solver).run(X, spiked) - y)[500:].max() < 3
+
+
 def test_without_robust_a_spike_is_believed(solver):
     assert errors(with_values(ONSET, 1e7), solver=solver, robust=False)[ONSET:].max() > 1e3
 

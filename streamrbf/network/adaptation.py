@@ -92,7 +92,7 @@ def adapt_layer(net: Net, weight: float) -> None:
         if rules.solver == RLS:
             propose_unit(net, surprise)
         elif has_room(net, unit, distance):
-            add_unit(net)
+            add_unit(net, weight)
     if rules.solver == LMS and rules.growth and uniform(net.seen, 0) < 1 / WARM_UP:
         drop_weakest(net)
 

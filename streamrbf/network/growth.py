@@ -158,14 +158,15 @@ def drop_weakest(net: Net) -> bool:
 
 
 @kernel
-def add_unit(net: Net) -> None:
+def add_unit(net: Net, weight: float) -> None:
     """LMS: add a unit at the sample. At the budget, a weak one has to make way."""
     layer = net.model.layer
     net.grown_at = net.seen
     if layer.n_units < net.rules.max_units or (net.rules.growth and drop_weakest(net)):
         term = net.n_inputs + 1 + layer.n_units
+        # It starts with a part of the error, as far as the sample is trusted.
         is_bump = net.rules.basis not in (MULTIQUADRIC, THIN_PLATE)
         for output in range(net.n_outputs if net.rules.growth and is_bump else 0):
-            net.model.weights[output, term] = 0.3 * net.now.error[output]  # The rest may be noise.
+            net.model.weights[output, term] = 0.3 * weight * net.now.error[output]
         place_unit(net, layer, layer.n_units, 2 * NEW_MASS)
         widths_from_centers(net, layer)

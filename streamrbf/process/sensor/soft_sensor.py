@@ -74,7 +74,7 @@ class SoftSensor(Persistent, base.Base):
         self.lags, self.max_delay, self.max_units, self.memory = lags, max_delay, max_units, memory
         check_whole("max_delay", max_delay, 1, 10_000_000)
         check_whole("memory", memory, SMALLEST_MEMORY, 1_000_000)
-        # The network's own tracker would take each label as if it had come at once.
+        # It corrects for drift itself, from labels that it knows to be late.
         network = Network(Settings(max_units=max_units, memory=memory, tracking=False), 0)
         table = None if lags is None else input_lags(lags)
         self._model = SensorModel(network, table, offered_taps(table), int(max_delay), [])
