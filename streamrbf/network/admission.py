@@ -5,6 +5,7 @@ and mended: Neyman and Pearson (1933), On the most efficient tests of statistica
 """
 
 from streamrbf.jit.compiler import inlined, kernel
+from streamrbf.jit.linalg import dot
 from streamrbf.jit.vector import blocks, maximum, minimum, splat, where
 from streamrbf.network.forward import reread
 from streamrbf.network.reading import FARTHEST, find_suspects, input_value, scaled
@@ -27,6 +28,13 @@ def read_targets(net: Net) -> None:
         )
 
 
+@inlined
+def _missed(net: Net) -> float:
+    """Return the squared error, and what the weights' own errors could have hidden of it."""
+    now, n = net.now, net.n_outputs
+    return dot(now.error, now.error, n) + now.leverage * dot(now.known, net.model.level, n)
+
+
 @kernel
 def _ask_targets(net: Net) -> int:
     """Return the verdict, and leave the pass at the reading that holds.
@@ -35,15 +43,17 @@ def _ask_targets(net: Net) -> int:
     """
     reread(net, False)
     set_leverage(net, True)
-    as_given, lead = assess(net), -loss(net)
+    as_given, lead, missed = assess(net), -loss(net), _missed(net)
     reread(net, True)
     set_leverage(net, True)
     as_mended = assess(net)
     lead += loss(net)
     verdict = SILENT
     if abs(lead) > MOST_EVIDENCE and (as_given if lead > 0.0 else as_mended) < FREEDOM:
-        # A target that follows a wild one is in doubt itself, and confirms nothing.
-        verdict = REFUTED if lead < 0.0 else SILENT if net.change.wild_run else CONFIRMED
+        # A wide spread would suit any second fault, so the target has to have been foreseen.
+        # One that follows a wild one is in doubt itself, and confirms nothing.
+        foreseen = LASTING**2 * missed < _missed(net) and not net.change.wild_run
+        verdict = REFUTED if lead < 0.0 else CONFIRMED if foreseen else SILENT
     far = False
     for i in range(net.n_inputs):
         far |= net.now.kind[i] == SUSPECT and is_far(net.model.inputs, i, input_value(net, i))

@@ -165,3 +165,18 @@ def test_units_never_leave_a_model_much_worse_than_its_line():
     y = X @ rng.normal(size=6) + rng.normal(size=3000)
     errors = [rmse(RBFRegressor(max_units=units).run(X, y)[50:], y[50:]) for units in (48, 0)]
     assert errors[0] < 1.01 * errors[1]
+
+
+@solvers
+@pytest.mark.parametrize(("spike", "code"), [(1e6, -9999.0), (-9999.0, 65535.0), (3e4, 850.0)])
+def test_two_faults_in_one_row_do_not_vouch_for_each_other(solver, spike, code):
+    X, y = curved(9000)
+    X, bad = X.assign(idle=np.random.default_rng(1).normal(size=9000)), y.copy()
+    bad[[3000, 3300, 3600]] = code
+    spiked = X.copy()
+    spiked.loc[3000::300, "idle"] = spike
+    clean, faulty = (RBFRegressor(solver=solver).run(*data) for data in ((X, y), (spiked, bad)))
+    assert rmse(faulty[6000:], y[6000:]) < 1.3 * rmse(clean[6000:], y[6000:])
+    model = RBFRegressor(solver=solver)
+    model.learn_many(spiked, bad)
+    assert model._network.net.model.inputs.scale.max() < 10
