@@ -70,7 +70,9 @@ class _Grid:
 def _rows(readings: Readings, rows: slice) -> dict[str, Any]:
     """Return some rows as the arguments of `learn_many`."""
     inputs = dict(zip(readings.names, readings.inputs[rows].T, strict=True))
-    times = write_index(readings.kind, readings.times[rows]) if readings.kind else None
+    times = (
+        write_index(readings.kind, readings.times[rows], readings.zone) if readings.kind else None
+    )
     return {"y": readings.values[rows], "X": inputs or None, "t": times}
 
 
@@ -138,6 +140,7 @@ def replay(
 ) -> Backtest:
     """Run a backtest, and keep its course over time as well. See `backtest`."""
     ours, readings = isinstance(model, RBFForecaster), read_readings(series, X, t, target)
+    readings = readings.rows(readings.order())
     horizon = model.horizon if ours and horizon is None else horizon
     check_whole("horizon", horizon, 1, MAX_HORIZON)
     assert horizon is not None
@@ -152,7 +155,7 @@ def replay(
     if period is not None:
         check_whole("period", period, 1, 10**13)
 
-    index, steps = write_index(readings.kind, readings.times), np.ones(n, int)
+    index, steps = write_index(readings.kind, readings.times, readings.zone), np.ones(n, int)
     if readings.kind:
         steps = (model if ours else RBFForecaster()).count_steps(index)
     grid = _Grid(readings, steps, horizon, min(period or 0, n))

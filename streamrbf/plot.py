@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from streamrbf.tables.frames import read_table
+from streamrbf.tables.intervals import check_level
 from streamrbf.tables.readings import read_readings
 from streamrbf.tables.times import ZONED, write_index
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 BLUE, ORANGE, GRAY, INK = "#1f6fb2", "#d9730d", "#8a8a8a", "#222222"
 MOST_POINTS = 2000
+FAN = 1, 2 / 3, 1 / 3  # Of the level.
 
 
 def _axes(ax: Axes | None, index: Any = None) -> Axes:
@@ -51,23 +53,30 @@ def forecast(
     level: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the latest readings, then the forecast with its band, and what `actual`ly followed."""
-    centers, band = model.forecast(horizon, xs), model.forecast_interval(horizon, xs, level)
+    """Draw the latest readings, the forecast in a fan of quantiles, and what `actual`ly came.
+
+    The fan's outer band holds a reading at `level`.
+    """
+    levels = check_level(level) * np.array(FAN)
+    centers, fan = (
+        model.forecast(horizon, xs),
+        model.forecast_quantiles(np.r_[1 - levels, 1 + levels] / 2, horizon, xs),
+    )
     before = read_readings(past)
     dated = before.kind is not None and model.step is not None
     if dated:
         ahead = pd.Index(model.forecast_times(len(centers)))
-        behind = write_index(before.kind, before.times)
-        if before.kind == ZONED and (zone := getattr(getattr(past, "index", None), "tz", None)):
-            ahead, behind = ahead.tz_convert(zone), behind.tz_convert(zone)
+        behind = write_index(before.kind, before.times, before.zone)
+        ahead = ahead.tz_convert(behind.tz) if before.kind == ZONED else ahead
     else:
         ahead, behind = pd.RangeIndex(1, len(centers) + 1), pd.RangeIndex(1 - len(before.values), 1)
     ax = _axes(ax, behind)
     ax.plot(behind, before.values, color=INK, linewidth=1, label="readings")
     ax.plot(ahead, centers, color=BLUE, linewidth=2, label="forecast")
-    lower, upper = [i.lower for i in band], [i.upper for i in band]
-    label = f"{100 * level:g}% interval"
-    ax.fill_between(ahead, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label=label)
+    shares = ", ".join(f"{100 * share:.3g}%" for share in levels[::-1])
+    for i, (lower, upper) in enumerate(zip(*np.split(fan, 2), strict=True)):
+        label = None if i else f"{shares} intervals"
+        ax.fill_between(ahead, lower, upper, color=BLUE, alpha=0.15, linewidth=0, label=label)
     if actual is not None:
         after = read_readings(actual)
         at = write_index(after.kind, after.times) if dated and after.kind else ahead

@@ -80,9 +80,8 @@ def test_a_model_that_would_not_load_is_not_saved(saved, path, monkeypatch):
     before, fleet = path.read_bytes(), Fleet(RBFForecaster())
     fleet.learn(list("abcde"), np.ones(5))
     save(fleet, path.with_name("sound"))
-    saved[-1]._net.model.weights[0, 0] = member_at(fleet._registry.address_of["e"]).periods[0] = (
-        np.nan
-    )
+    member = member_at(fleet._registry.address_of["e"])
+    saved[-1]._net.model.weights[0, 0] = member.cycles.periods[0] = np.nan
     for model in (saved, fleet):
         with pytest.raises(CheckpointError, match=r"would not load.*not finite"):
             save(model, path)

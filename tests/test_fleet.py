@@ -100,13 +100,45 @@ def test_one_sensors_faults_touch_no_other():
 def test_members_start_as_the_model_was_and_come_out_as_copies():
     model = small()
     model.learn_many(signals(1, 100)[:, 0])
-    fleet, twin = Fleet(model), copy.deepcopy(model)
+    fleets = Fleet(model), Fleet(copy.deepcopy(model))
     model.learn_one(99.0)
-    fleet.learn([("site", 1)], [11.0])
-    twin.learn_one(11.0)
+    for fleet in fleets:
+        fleet.learn([("site", 1)], [11.0])
     fleet["site", 1].learn_one(50.0)
-    assert_same(fleet, {("site", 1): twin})
+    assert_same(fleet, {("site", 1): fleets[0]["site", 1]})
     assert ("site", 1) in fleet and "site" not in fleet and len(fleet) == 1
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1, 0), (1000, 0), (0.01, -40), (1, 1e6)])
+@pytest.mark.parametrize("start", [-5000, 203, 10**5 + 7])
+def test_a_new_sensor_borrows_habits_but_neither_clock_nor_scale(gain, offset, start):
+    def sensor(ticks, seed):
+        noise = np.random.default_rng(seed).normal(0, 0.1, len(ticks))
+        return 10 + 4 * np.sin(ticks * np.pi / 12) + noise, START + ticks * np.timedelta64(
+            1, "h"
+        ).item()
+
+    model = RBFForecaster(period="24h")
+    model.learn_many(*sensor(np.arange(600), 0)[:1], t=sensor(np.arange(600), 0)[1])
+    fleet, (y, t) = Fleet(model), sensor(start + np.arange(330), 1)
+    for first, last, most in ((0, 12, 1.0), (12, 300, 0.2)):
+        fleet.learn(["new"] * (last - first), gain * y[first:last] + offset, t=t[first:last])
+        assert np.abs((fleet.forecast()[0] - offset) / gain - y[last : last + 24]).mean() < most
+        assert (fleet["new"].n_steps, fleet["new"].last_time) == (last, t[last - 1])
+
+
+def test_quantiles_and_chances_are_those_of_lone_models():
+    fleet, limits = trained(), [9.0, 11.0, 50.0]
+    quantiles, chances = (
+        fleet.forecast_quantiles([0.2, 0.7], 6),
+        fleet.chance(above=limits, horizon=6),
+    )
+    for row, key in enumerate(fleet):
+        assert np.array_equal(quantiles[row], fleet[key].forecast_quantiles([0.2, 0.7], 6))
+        assert np.array_equal(chances[row], fleet[key].chance(above=limits[row], horizon=6))
+    assert chances[0, -1] > 0.9 and chances[2, -1] < 0.01
+    fleet.learn(["b"], [1e6], t=START + 150 * HOUR)
+    assert fleet.status.tolist() == ["ok", "doubted", "ok"]
 
 
 def test_inputs_known_ahead_are_shared_or_given_for_each_key():
@@ -205,9 +237,10 @@ def test_a_saved_fleet_carries_on_exactly(tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda state, fields: fields["units"].put(1, 999),
-        lambda state, fields: fields["units"].put(1, -1),
-        lambda state, fields: fields["weights"][1].put(0, np.nan),
+        lambda state, fields: fields["ticks remembered"].put(1, 999),
+        lambda state, fields: fields["ticks"].put(1, -1),
+        lambda state, fields: fields["bins"][1].put(3, 5000),
+        lambda state, fields: fields["profiles"][1].put(0, np.nan),
         lambda state, fields: fields["history"][1:].put([0, 200], [np.inf, np.nan]),
         lambda state, fields: fields["step"].put(1, -1.0),
         lambda state, fields: fields.update(history=fields["history"][:2]),
@@ -237,10 +270,10 @@ def test_growing_moves_no_member_and_dropping_frees_its_block():
     assert fleet._registry.address_of["new"] == addresses[7] and fleet["new"].n_steps == 1
 
 
-def test_members_that_started_together_refit_on_different_ticks():
+def test_members_that_started_together_are_reviewed_on_different_ticks():
     fleet, keys = Fleet(small()), np.arange(100)
     fleet.learn(np.tile(keys, 400), signals(100, 400).ravel())
-    due = [int(fleet[key]._stream.state.refit_in) for key in keys]
+    due = [int(fleet[key]._stream.state.review_in) for key in keys]
     assert np.bincount(due).max() <= 8
 
 

@@ -65,7 +65,7 @@ def forecast_fleet(fleet: Fleet, log: Log, horizon: int, level: float) -> Result
     if log.times is None or "time" not in table or table["time"].isna().all():
         return table.drop(columns="time", errors="ignore"), sensors
     step = log.step or fleet[table["key"][table["time"].first_valid_index()]].step
-    table["time"] = as_logged(pd.Index(table["time"]), horizon, log.times, step)
+    table["time"] = as_logged(pd.Index(table["time"]), log.times, step)
     return table.drop(columns="step"), sensors
 
 
@@ -106,7 +106,7 @@ def _next_forecasts(
         table = pd.DataFrame({"step": range(1, horizon + 1)})
     else:
         ahead = pd.Index(model.forecast_times(horizon))
-        table = pd.DataFrame({"time": as_logged(ahead, horizon, times, model.step)})
+        table = pd.DataFrame({"time": as_logged(ahead, times, model.step)})
     bands = model.forecast_interval(horizon, level=level)
     return table.assign(
         forecast=model.forecast(horizon),

@@ -15,8 +15,9 @@ def rows_learned(model: RBFForecaster, values: np.ndarray, times: pd.Index | Non
         return _overlap(model, values) if model.n_steps else 0
     if times is None:
         raise ValueError("The saved model goes by time. Name the file's time column with --time.")
-    model.count_steps(times[:1])  # Refuses another kind of time.
-    return int((times <= model.last_time).sum())
+    steps, old = model.count_steps(times), times <= model.last_time
+    # If old times move the model on, its clock was wrong, and it has to see them all to tell.
+    return 0 if steps[old].any() else int(old.sum())
 
 
 def _overlap(model: RBFForecaster, values: np.ndarray) -> int:
@@ -34,13 +35,7 @@ def _overlap(model: RBFForecaster, values: np.ndarray) -> int:
         rows = values[max(start, 0) : end]
         offsets = rows - remembered[max(-start, 0) :][: len(rows)]
         offsets = offsets[~np.isnan(offsets)]
-        # After a lasting jump the model moves its past to the new level, so offsets come in runs.
-        moves = np.abs(np.diff(offsets)) > 1e-9 * np.abs(offsets[1:])
         enough = len(offsets) >= (1 if end == n == len(offsets) else _FEWEST_IN_COMMON)
-        if (
-            enough
-            and offsets[-1] == 0
-            and moves.sum() <= (offsets != 0).sum() // 50 + offsets.any()
-        ):
+        if enough and not offsets.any():
             return min(end, len(values))
     return 0

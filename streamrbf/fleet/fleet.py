@@ -1,7 +1,8 @@
 """The fleet."""
 
 import os
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numba
@@ -16,17 +17,22 @@ from streamrbf.forecasting.forecaster import RBFForecaster
 from streamrbf.forecasting.layout import check_restored
 from streamrbf.forecasting.rebuilding import rebuild_forecaster
 from streamrbf.forecasting.stream import (
-    NO_BANDS,
-    NO_FUTURES,
+    NO_LEVELS,
     NOTHING,
+    Answers,
     Forecasts,
     Stream,
+    band_levels,
     check_steps,
+    describe,
+    read_levels,
+    read_limits,
 )
 from streamrbf.jit.interrupts import in_slices
 from streamrbf.jit.vector import Array
+from streamrbf.network.state import STATUSES
 from streamrbf.saving.persistent import Persistent, State
-from streamrbf.tables.intervals import check_level
+from streamrbf.tables.calendars import zone_of
 from streamrbf.tables.readings import Readings, read_readings
 from streamrbf.tables.times import read_time, write_times
 
@@ -49,7 +55,8 @@ class Fleet(Persistent):
     Parameters
     ----------
     model
-        An `RBFForecaster`. Each new key starts as a copy of it, as it is now.
+        An `RBFForecaster`. Each new key starts from it. If it has learned, the key borrows its
+        habits for the first cycles, with a clock, a level and a scale of its own.
     threads
         The most threads that a call uses. The default is one a core, or `NUMBA_NUM_THREADS`.
 
@@ -75,7 +82,9 @@ class Fleet(Persistent):
             check_whole("threads", threads, 1, MAX_THREADS)
         with model._lock:
             stream = model._stream
-            self.model = _holding(Stream(stream.layout, stream.state.copy(), stream.kind))
+            self.model = _holding(
+                Stream(stream.layout, stream.state.copy(), stream.kind, stream.zone)
+            )
         self.threads, self._registry = threads, Registry(self.model._stream)
 
     def _facts(self) -> State:
@@ -90,10 +99,10 @@ class Fleet(Persistent):
     def _resume(self, rebuild: bool) -> None:
         for key, address in self._registry.address_of.items():
             state, layout = loops.member_at(address), self._registry.pool_of[key].stream.layout
-            check_restored(state, whole=not rebuild)
+            state.sizes, state.clock.zone = layout.sizes, self._registry.template.calendar()
+            check_restored(state)
             if rebuild:
-                state.sizes = layout.sizes
-                rebuild_forecaster(layout, state)
+                rebuild_forecaster(state)
 
     @classmethod
     def _rehearse(cls, saved: State) -> Self:
@@ -124,12 +133,17 @@ class Fleet(Persistent):
     @property
     def surprise(self) -> Array:
         """Each member's `RBFForecaster.surprise` at its latest reading."""
-        return self._describe(self._addresses(None))[loops.SURPRISE]
+        return describe(self._addresses(None))[loops.SURPRISE]
+
+    @property
+    def status(self) -> Array:
+        """Each member's `RBFForecaster.status`."""
+        return np.array(STATUSES)[describe(self._addresses(None))[loops.STATUS].astype(int)]
 
     @property
     def last_times(self) -> Array:
         """Each member's latest time learned, in UTC if it had a zone, or NaT or NaN."""
-        last = self._describe(self._addresses(None))[loops.LAST]
+        last = describe(self._addresses(None))[loops.LAST]
         return write_times(self._registry.template.kind, last)
 
     def __len__(self) -> int:
@@ -154,7 +168,7 @@ class Fleet(Persistent):
 
         `X` is a frame or array of inputs, a row a reading. `t` is one time for all, or one each.
         """
-        self._learn(*_read(keys, values, X, t))
+        self._learn(*_read(keys, values, X, t), Answers())
 
     def run(
         self,
@@ -173,7 +187,7 @@ class Fleet(Persistent):
         )
         futures = self._registry.template.futures(xs, len(keys), steps)
         out = Forecasts.room(len(keys), steps)
-        self._learn(keys, readings, (futures, check_level(level), *out))
+        self._learn(keys, readings, Answers(futures, band_levels(level), *out))
         return Forecasts.of(*out)
 
     def learn_frame(
@@ -194,25 +208,27 @@ class Fleet(Persistent):
             *layout.names[: layout.n_ahead],
             *([inputs] if isinstance(inputs, str) else inputs),
         ]
-        self._learn(*read_long(frame, key, time, value, list(dict.fromkeys(names))))
+        self._learn(*read_long(frame, key, time, value, list(dict.fromkeys(names))), Answers())
 
-    def _learn(self, keys: Keys, readings: Readings, answers: tuple[Any, ...] = ()) -> None:
-        registry = self._registry
-        routes = registry.route(keys, readings.names, readings.kind) if len(keys) else []
+    def _learn(self, keys: Keys, readings: Readings, answers: Answers) -> None:
+        registry, template = self._registry, self._registry.template
+        routes = (
+            registry.route(keys, readings.names, readings.kind, readings.zone) if len(keys) else []
+        )
         for pool, addresses, rows in routes:
-            table = pool.stream.table(readings._replace(kind=registry.template.kind))
-            self._share(addresses, rows, table, *(answers or (NO_FUTURES, 0.0, NO_BANDS, NOTHING)))
+            table = pool.stream.table(readings._replace(kind=template.kind))
+            rest = template.calendar(), table, *answers
+            self._share(partial(loops.run_rows, addresses, rows), addresses, *rest)
 
-    def _share(self, addresses: Array, rows: Array, *rest: Any) -> None:
-        """Call `loops.run_rows` on threads. A member's rows are together, and stay so."""
+    def _share(self, loop: Callable[..., None], runs: Array, *rest: Any) -> None:
+        """Call a loop on threads, from a start to a stop. Equal values of `runs` stay together."""
         threads = self.threads or numba.config.NUMBA_NUM_THREADS
 
         def work(part: slice) -> None:
-            some, own = addresses[part], rows[part]
-            runs = some if len(rest[0]) else own
-            share(lambda r: loops.run_rows(some[r], own[r], *rest), len(own), threads, runs)
+            first, some = part.indices(len(runs))[0], runs[part]
+            share(lambda start, stop: loop(first + start, first + stop, *rest), threads, some)
 
-        in_slices(work, len(rows), FIRST_SLICE * min(threads, os.cpu_count() or 1))
+        in_slices(work, len(runs), FIRST_SLICE * min(threads, os.cpu_count() or 1))
 
     def forecast(self, horizon: int | None = None, xs: Any = None, keys: Any = None) -> Array:
         """Return the next readings, with a row for each of `keys`, or else of `fleet.keys`.
@@ -220,14 +236,41 @@ class Fleet(Persistent):
         `xs` holds the inputs that are known ahead: what a lone model takes, to be shared by all,
         or a mapping from each name to an array with a row a key and a column a step.
         """
-        return self._bands(horizon, xs, None, keys)[0]
+        return self._bands(horizon, xs, NO_LEVELS, keys)[:, 0]
 
     def forecast_interval(
         self, horizon: int | None = None, xs: Any = None, level: float = 0.9, keys: Any = None
     ) -> tuple[Array, Array]:
         """Return the lower and upper bounds that hold each reading at `level`."""
-        _, lower, upper = self._bands(horizon, xs, level, keys)
-        return lower, upper
+        bands = self._bands(horizon, xs, band_levels(level)[1:], keys)
+        return bands[:, 0], bands[:, 1]
+
+    def forecast_quantiles(
+        self, levels: Any, horizon: int | None = None, xs: Any = None, keys: Any = None
+    ) -> Array:
+        """Return a table for each key, with a row a level and a column a step."""
+        return self._bands(horizon, xs, read_levels(levels), keys)
+
+    def chance(
+        self,
+        above: Any = None,
+        below: Any = None,
+        horizon: int | None = None,
+        xs: Any = None,
+        keys: Any = None,
+    ) -> Array:
+        """Return a row for each key: the chance that a reading has passed a limit by each step.
+
+        A limit is one number for all, or one for each key.
+        """
+        addresses, steps = self._addresses(keys), check_steps(horizon, self.model.horizon)
+        n, out = len(addresses), np.empty((len(addresses), steps))
+        futures, limits = (
+            self._registry.template.futures(xs, n, steps),
+            read_limits(above, below, n),
+        )
+        self._share(partial(loops.run_chances, addresses), np.arange(n), futures, limits, out)
+        return out
 
     def forecast_frame(
         self,
@@ -243,36 +286,26 @@ class Fleet(Persistent):
         and a member's times are missing until it has had two.
         """
         keys = None if keys is None else read_keys(keys)
-        bands, kind, tables = (
-            self._bands(horizon, xs, level, keys),
-            self._registry.template.kind,
-            {},
-        )
-        if kind:
-            facts = self._describe(self._addresses(keys))[:, :, None]
-            ahead = np.arange(1, bands.shape[2] + 1)
-            tables["time"] = facts[loops.GRID] + facts[loops.STEP] * ahead
-        tables |= zip(("forecast", "lower", "upper"), bands, strict=False)
-        return write_long(self.keys if keys is None else listed(keys), tables, kind, backend)
+        bands = self._bands(horizon, xs, NO_LEVELS if level is None else band_levels(level), keys)
+        template, tables = self._registry.template, {}
+        if template.kind:
+            tables["time"] = template.times_ahead(self._addresses(keys), bands.shape[2])
+        tables |= zip(("forecast", "lower", "upper"), bands.swapaxes(0, 1), strict=False)
+        named = self.keys if keys is None else listed(keys)
+        return write_long(named, tables, template.kind, template.zone, backend)
 
-    def _bands(self, horizon: int | None, xs: Any, level: float | None, keys: Any) -> Array:
-        """Return a table of forecasts and, at a level, one of lower and one of upper bounds."""
+    def _bands(self, horizon: int | None, xs: Any, levels: Array, keys: Any) -> Array:
+        """Return a table for each key: of its quantiles or, without levels, of its forecasts."""
         addresses, steps = self._addresses(keys), check_steps(horizon, self.model.horizon)
-        n, level = len(addresses), 0.0 if level is None else check_level(level)
-        futures = self._registry.template.futures(xs, n, steps)
-        bands = np.empty((n, 3 if level else 1, steps))
-        self._share(addresses, np.arange(n), NOTHING, futures, level, bands, NOTHING)
-        return bands.swapaxes(0, 1)
+        rows, bands = np.arange(len(addresses)), np.empty((len(addresses), len(levels) or 1, steps))
+        answers = Answers(self._registry.template.futures(xs, len(rows), steps), levels, bands)
+        self._share(partial(loops.run_rows, addresses, rows), rows, 0, NOTHING, *answers)
+        return bands
 
     def _addresses(self, keys: Any) -> Array:
         return (
             self._registry.everyone()[1] if keys is None else self._registry.find(read_keys(keys))
         )
-
-    def _describe(self, addresses: Array) -> Array:
-        facts = np.empty((len(loops.FACTS), len(addresses)))
-        loops.describe(addresses, facts)
-        return facts
 
 
 def _read(keys: Any, values: Any, X: Any, t: Any) -> tuple[Keys, Readings]:
@@ -282,5 +315,5 @@ def _read(keys: Any, values: Any, X: Any, t: Any) -> tuple[Keys, Readings]:
         raise ValueError(f"There are {len(keys):,} keys for {len(readings.values):,} values.")
     if one_time:
         kind, time = read_time(t)
-        readings = readings._replace(kind=kind, times=np.full(len(keys), time))
+        readings = readings._replace(kind=kind, times=np.full(len(keys), time), zone=zone_of(t))
     return keys, readings

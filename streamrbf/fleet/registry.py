@@ -9,8 +9,10 @@ import numpy as np
 from streamrbf.fleet.pool import Pool, Stack, check_memory
 from streamrbf.forecasting.layout import Layout
 from streamrbf.forecasting.loops import member_at
+from streamrbf.forecasting.rebuilding import borrowed, widened
 from streamrbf.forecasting.stream import Stream
 from streamrbf.jit.vector import Array
+from streamrbf.tables.calendars import ZoneName
 from streamrbf.tables.times import Kind, same_kind
 from streamrbf.tables.values import is_missing
 
@@ -62,7 +64,9 @@ class Registry:
 
     def __init__(self, template: Stream) -> None:
         # The template's kind of time is the whole fleet's.
-        self.template = Stream(template.layout, template.state.copy(), template.kind)
+        self.template = Stream(
+            template.layout, borrowed(template.state), template.kind, template.zone
+        )
         self.pools = {_identity(template.layout): Pool(self.template)}
         self.address_of: dict[Hashable, int] = {}
         self.pool_of: dict[Hashable, Pool] = {}
@@ -88,7 +92,7 @@ class Registry:
         if (identity := _identity(layout)) not in self.pools:
             template = self.template
             alike = _identity(layout)[0] == _identity(template.layout)[0]
-            state = layout.widened(template.state, template.layout) if alike else None
+            state = widened(template.state, template.layout, layout) if alike else None
             self.pools[identity] = Pool(Stream(layout, state))
         return self.pools[identity]
 
@@ -101,7 +105,9 @@ class Registry:
         needed = sum((c.size + arrivals.get(c, 0)) * c.block_bytes for c in self.pools.values())
         check_memory(len(self.address_of) + joining, needed)
 
-    def _admit(self, keys: list[Hashable], names: Sequence[Hashable], kind: Kind) -> None:
+    def _admit(
+        self, keys: list[Hashable], names: Sequence[Hashable], kind: Kind, zone: ZoneName | None
+    ) -> None:
         """Give each key a block with room for these inputs, or raise and change nothing."""
         homes = list(map(self.pool_of.get, keys))
         targets = {home: self._with_inputs(home, names) for home in set(homes)}
@@ -115,25 +121,32 @@ class Registry:
             self._forget_lookups()
         for pool, count in arrivals.items():
             pool.reserve(count)
-        self.template.admit([], kind)
+        self.template.admit([], kind, zone)
         for key, home, target in moves:
             state, old = target.stream.state, self.address_of.get(key, 0)
             if home:
-                state = target.stream.layout.widened(member_at(old), home.stream.layout)
+                state = widened(member_at(old), home.stream.layout, target.stream.layout)
             self.address_of[key], self.pool_of[key] = target.add(state), target
             if home:
                 home.remove(old)
 
-    def route(self, keys: Keys, names: Sequence[Hashable], kind: Kind) -> list[Route]:
+    def route(
+        self, keys: Keys, names: Sequence[Hashable], kind: Kind, zone: ZoneName | None
+    ) -> list[Route]:
         """Admit a call's keys, inputs and kind of time, and say where its rows go."""
         kind = same_kind(self.template.kind, kind)
         # Most calls bring the keys of the call before, and one comparison replaces all lookups.
-        call = (keys if isinstance(keys, list) else (keys.dtype.str, keys.tobytes()), names, kind)
+        call = (
+            keys if isinstance(keys, list) else (keys.dtype.str, keys.tobytes()),
+            names,
+            kind,
+            zone,
+        )
         if call == self._last_call[0]:
             return self._last_call[1]
         every = listed(keys)
         distinct = _distinct(every)
-        self._admit(distinct, names, kind)
+        self._admit(distinct, names, kind, zone)
         addresses = self.find(every)
         rows = np.argsort(addresses, kind="stable")
         routes = []
@@ -155,7 +168,8 @@ class Registry:
         """Return a copy of a member, as a lone forecaster holds it."""
         member, layout = member_at(self.find([key])[0]), self.pool_of[key].stream.layout
         member.sizes = layout.sizes
-        return Stream(layout, member.copy(), self.template.kind if member.clock.stamps else None)
+        kind = self.template.kind if member.clock.stamps else None
+        return Stream(layout, member.copy(), kind, self.template.zone)
 
     def stacks(self) -> list[Stack]:
         addresses, used = self.everyone()[1], dict.fromkeys(self.pool_of.values())
@@ -167,7 +181,12 @@ class Registry:
             stack.pool.stream.facts() | {"places": np.flatnonzero(stack.pool.holds(addresses))}
             for stack in self.stacks()
         ]
-        return {"keys": list(keys), "time_kind": self.template.kind, "pools": pools}
+        return {
+            "keys": list(keys),
+            "time_kind": self.template.kind,
+            "zone": self.template.zone,
+            "pools": pools,
+        }
 
     def reopen(self, facts: Mapping[str, Any]) -> None:
         """Give each saved key an empty member."""
@@ -181,6 +200,7 @@ class Registry:
         if taken != list(range(len(keys))) or len(_distinct(keys)) != len(keys) or not ordered:
             raise ValueError("The saved keys do not match the saved members one to one.")
         self.template.kind = same_kind(self.template.kind, facts["time_kind"])
+        self.template.zone = facts["zone"]
         settings = self.template.layout.arguments
         pools = [self._pool(Stream.reopened(settings, part).layout) for part in parts]
         if len(set(pools)) < len(pools):

@@ -13,17 +13,18 @@ ROWS_PER_THREAD = 1000  # Fewer do not repay starting a thread.
 PARTS_PER_THREAD = 8  # So that a thread which meets refits leaves its other rows to the rest.
 
 
-def share(work: Callable[[slice], None], length: int, threads: int, runs: Array) -> None:
-    """Call `work` on slices that cover the length. Equal values of sorted `runs` stay together.
+def share(work: Callable[[int, int], None], threads: int, runs: Array) -> None:
+    """Call `work` with starts and stops that cover sorted `runs`, whose equal values stay together.
 
     No thread outlives the call, so a process may fork at any other time.
     """
+    length = len(runs)
     threads = max(min(threads, length // ROWS_PER_THREAD), 1)
     if threads == 1:
-        return work(slice(length))
+        return work(0, length)
     n_parts = threads * PARTS_PER_THREAD
     starts = np.searchsorted(runs, runs[np.arange(n_parts) * length // n_parts])
-    parts = deque(itertools.starmap(slice, itertools.pairwise([*starts.tolist(), length])))
+    parts = deque(itertools.pairwise([*starts.tolist(), length]))
 
     def drain() -> None:
         while True:
@@ -31,7 +32,7 @@ def share(work: Callable[[slice], None], length: int, threads: int, runs: Array)
                 part = parts.popleft()
             except IndexError:
                 return
-            work(part)
+            work(*part)
 
     with ThreadPoolExecutor(threads) as pool:
         try:

@@ -1,12 +1,18 @@
 """From stamps to ticks, for a log with a steady step, jitter and gaps."""
 
-from streamrbf.forecasting.state import INTERVALS, Clock
-from streamrbf.jit.compiler import kernel
+import math
 
-LEAP = 1000  # After a gap of more ticks, the next stamp may show that the last was a mistake.
+from streamrbf.forecasting.state import INTERVALS, Clock
+from streamrbf.forecasting.zones import DAY, follow_zone
+from streamrbf.jit.compiler import inlined, kernel
+
 LONGEST_GAP = 2.0**40
 GRID_GAIN = 0.1
 LONGEST_SPAN = 10_000.0
+WEEKENDS, STRAYS = (
+    32.0,
+    8.0,
+)  # Business days: the weekends counted, and so many outweigh a stamp in one.
 
 
 @kernel
@@ -46,39 +52,67 @@ def _revise_step(clock: Clock, interval: float) -> None:
             clock.step, clock.grid, clock.span = step, clock.last, 0.5 * n
 
 
+@inlined
+def is_daily(step: float) -> bool:
+    return 0.7 * DAY < step < 1.4 * DAY
+
+
+@inlined
+def on_business_days(clock: Clock) -> bool:
+    return is_daily(clock.step) and clock.weekends > STRAYS * clock.weekend_stamps
+
+
+@inlined
+def _weekend_days(clock: Clock, time: float) -> float:
+    """Count the Saturdays and Sundays up to a time. 1 January 1970 was a Thursday."""
+    day = math.floor((time + clock.offset) / DAY) + 3
+    return 2.0 * (day // 7) + max(day % 7 - 4, 0)
+
+
+@kernel
+def _left_out(clock: Clock, time: float) -> float:
+    """Return the seconds of weekend since the last stamp, if this log has none."""
+    if not clock.zone or not (
+        is_daily(clock.step) if clock.step else 0.7 < (time - clock.last) / DAY < 4.5
+    ):
+        return 0.0
+    days = _weekend_days(clock, time) - _weekend_days(clock, clock.last)
+    if _weekend_days(clock, time) > _weekend_days(clock, time - DAY):
+        clock.weekend_stamps = min(clock.weekend_stamps + 1.0, WEEKENDS)
+    elif days and (clock.weekends or not clock.weekend_stamps):
+        clock.weekends = min(clock.weekends + 1.0, WEEKENDS)
+        clock.weekend_stamps *= 1.0 - 1.0 / STRAYS
+    return days * DAY if clock.weekends > STRAYS * clock.weekend_stamps else 0.0
+
+
 @kernel
 def advance(clock: Clock, time: float) -> int:
-    """Return how many ticks a stamp moves on: 0 to skip it, and under 0 to take a leap back.
-
-    NaN is no stamp, and one tick.
-    """
-    if time != time:
-        clock.grid += clock.step
-        return 1
+    """Return how many ticks a later stamp moves on: 0 if it is within the latest tick."""
+    forward = follow_zone(clock, time)
     if not clock.stamps:
-        clock.stamps, clock.last, clock.grid = 1, time, time
+        clock.stamps, clock.first, clock.last, clock.grid = 1, time, time, time
+        clock.epoch = time + clock.offset
         return 1
-    undone = 0
-    if clock.leap and 0.0 < time - clock.before_leap < 0.01 * (clock.last - clock.before_leap):
-        undone, clock.leap = clock.leap, 0
-        clock.last = clock.grid = clock.before_leap
-    if time <= clock.last:
+    # Steps of days are those of the calendar, whatever their length in seconds.
+    skipped = _left_out(clock, time) - (
+        forward if time - clock.last > 0.7 * DAY < clock.step else 0.0
+    )
+    interval = time - clock.last - skipped
+    if interval > 0.0:
+        _revise_step(clock, interval)
+        clock.stamps += 1
+    clock.before, clock.last, clock.grid = clock.last, time, clock.grid + skipped
+    if not clock.step:
         return 0
-    _revise_step(clock, time - clock.last)
-    clock.stamps += 1
-    before, clock.last = clock.last, time
     ticks = int(min(max((time - clock.grid) / clock.step + 0.5, 0.0), LONGEST_GAP))
-    if ticks == 0 and time - before > 0.5 * clock.step:
+    if ticks == 0 and interval > 0.5 * clock.step:
         ticks = 1
-    if ticks:
-        late = time - clock.grid - ticks * clock.step
-        if ticks > clock.span:  # The step is not known well enough to say where the grid is.
-            clock.grid = time
-        else:
-            # A line through the stamps by recursive least squares, with a floor on its gain.
-            clock.span = n = min(clock.span + 1.0, LONGEST_SPAN)
-            late = min(max(late, -0.5 * clock.step), 0.5 * clock.step)
-            clock.grid = time - late * (1.0 - max((4.0 * n + 2.0) / ((n + 1) * (n + 2)), GRID_GAIN))
-            clock.step += late / ticks * max(6.0 / ((n + 1.0) * (n + 2.0)), GRID_GAIN / n)
-        clock.leap, clock.before_leap = ticks if ticks > LEAP else 0, before
-    return ticks - undone
+    if ticks > clock.span:  # The step is not known well enough to say where the grid is.
+        clock.grid = time
+    elif ticks:
+        # A line through the stamps by recursive least squares, with a floor on its gain.
+        clock.span = n = min(clock.span + 1.0, LONGEST_SPAN)
+        late = min(max(time - clock.grid - ticks * clock.step, -0.5 * clock.step), 0.5 * clock.step)
+        clock.grid = time - late * (1.0 - max((4.0 * n + 2.0) / ((n + 1) * (n + 2)), GRID_GAIN))
+        clock.step += late / ticks * max(6.0 / ((n + 1.0) * (n + 2.0)), GRID_GAIN / n)
+    return ticks

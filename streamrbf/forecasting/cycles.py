@@ -1,104 +1,166 @@
-"""Settling the periods, and finding a cycle where none is given.
-
-De Cheveigné and Kawahara (2002), YIN: a cycle is a dip in d(lag) = var(y[t] - y[t - lag]).
-"""
+"""Which cycle each profile follows: those that were given, the calendar's, or those found."""
 
 import math
 
-from streamrbf.forecasting.state import Forecaster
+import numpy as np
+
+from streamrbf.forecasting.clock import is_daily, on_business_days
+from streamrbf.forecasting.profiles import forget_profile
+from streamrbf.forecasting.spectrum import periodogram, strongest, swing, weigh
+from streamrbf.forecasting.state import (
+    COARSE,
+    REMAINDER,
+    WEEKLY,
+    Forecaster,
+)
+from streamrbf.forecasting.variogram import clear_cycle, repeats_at, variogram
+from streamrbf.forecasting.zones import DAY
 from streamrbf.jit.compiler import allocating, inlined, kernel
-from streamrbf.jit.linalg import zero_row
-from streamrbf.jit.vector import LANES, Array, blocks, splat, total, where
+from streamrbf.jit.lanes import lanes, wrapped
+from streamrbf.jit.linalg import fill
+from streamrbf.jit.lowering import scratch
+from streamrbf.jit.vector import LANES, Array, block, floor, maximum, rounded, where
 
-DAY = 86_400.0
-CLEAR = 0.7  # A cycle's dip in the variogram, as a share of the peak before it.
-NEARLY_AS_CLEAR = 0.25
-SAME = 0.003  # Periods that differ by a smaller share are one.
-
-
-@kernel
-def _difference_variance(series: Array, n: int, lag: int) -> float:
-    later = series[lag:]
-    count = first = second = splat(0.0)
-    for k in blocks(n - lag):
-        difference = later[k] - series[k]
-        known = difference == difference
-        difference = where(known, difference, 0.0)
-        count += where(known, 1.0, 0.0)
-        first, second = first + difference, second + difference * difference
-    pairs = total(count)
-    return total(second) / pairs - (total(first) / pairs) ** 2 if pairs >= 16 else math.nan
-
-
-@kernel
-def _lowest(values: Array, first: int, last: int) -> int:
-    best = first
-    for i in range(first, last + 1):
-        best = i if values[i] < values[best] else best
-    return best
-
-
-@allocating
-def find_cycle(state: Forecaster) -> float:
-    """Return the shortest lag at which the series clearly repeats, or 0.
-
-    As in YIN (de Cheveigné and Kawahara 2002), that is a dip in the variance of differences.
-    """
-    tick, rows = state.window.tick, state.plan.history
-    n = min(tick, rows)
-    series, longest = zero_row(n + 2 * LANES), 2 * n // 5
-    for i in range(len(series)):
-        series[i] = state.history[0, (tick - n + 1 + i) % rows] if i < n else math.nan
-    variogram, depth, peak, deepest = zero_row(longest + 2), zero_row(longest + 2), 0.0, 1.0
-    for lag in range(1, longest + 2):
-        variogram[lag] = _difference_variance(series, n, lag)
-        peak = variogram[lag] if variogram[lag] > peak else peak
-        depth[lag] = variogram[lag] / peak
-        deepest = depth[lag] if depth[lag] < deepest else deepest
-    clear, lag = min(CLEAR - 2.0 / math.sqrt(n + 1.0), deepest + NEARLY_AS_CLEAR), 2
-    while lag < longest and not depth[lag] < clear:
-        lag += 1
-    if lag >= longest:
-        return 0.0
-    lag = _lowest(variogram, lag, min(lag + lag // 3, longest))
-    period, cycles, reach = float(lag), 1, max(lag // 8, 1)
-    while cycles * period + reach < longest:  # Each further multiple pins the period more closely.
-        middle = int(cycles * period + 0.5)
-        dip = _lowest(variogram, max(middle - reach, 2), middle + reach)
-        below, at, above = variogram[dip - 1], variogram[dip], variogram[dip + 1]
-        if not (below > at < above and depth[dip] < CLEAR):
-            break
-        period = (dip + 0.5 * (below - above) / (below - 2.0 * at + above)) / cycles
-        cycles *= 2
-    if cycles == 1:
-        return 0.0
-    if state.clock.step and abs(period * state.clock.step - DAY) < 0.03 * DAY:
-        period = DAY / state.clock.step
-    # A dip is placed only as well as it is deep, so prefer what is already held, or a whole number.
-    doubt = SAME + 0.1 * depth[lag] / cycles
-    if abs(period - state.periods[0]) < doubt * period and state.periods[0] % 1.0 == 0.0:
-        return state.periods[0]
-    return _rounded(period, doubt)
+WEEK, YEAR = 7.0, 365.25 * DAY
+COARSE_BINS = 24.0
+APART = 8.0  # A short cycle comes at least so often in a main one.
+SAME = 0.01  # Periods that differ by less than this share are one.
+SLOTS = np.array([0, 1, 1, 1, 1, 2, 3, 1])  # Each profile's place among four cycles.
 
 
 @inlined
-def _rounded(period: float, doubt: float) -> float:
+def _whole(period: float) -> float:
     whole = float(math.floor(period + 0.5))
-    return whole if abs(period - whole) < doubt * period else period
+    return whole if abs(period - whole) < SAME * period else period
+
+
+@kernel
+def _calendar(state: Forecaster) -> tuple[float, float]:
+    """Return the day and the week in ticks, or their likes for a longer step, or zeros."""
+    clock = state.clock
+    if not (clock.zone and clock.step):
+        return 0.0, 0.0
+    if is_daily(clock.step):
+        return (5.0, 261.0) if on_business_days(clock) else (WEEK, 364.0)
+    if clock.step < DAY:
+        day = _whole(min(DAY / clock.step, 1e12))
+        return day, WEEK * day
+    year = YEAR / clock.step
+    return (year if year > 20.0 else float(math.floor(year + 0.5))), 0.0
+
+
+@inlined
+def _is_week(rows: Array, size: int, period: float) -> bool:
+    """Whether a cycle is seven of another, which stands out from its other harmonics."""
+    if period < 2.0 * (WEEK + 1.0):
+        return False
+    others = max(swing(rows, size, period / (WEEK - 1.0)), swing(rows, size, period / (WEEK + 1.0)))
+    return swing(rows, size, period / WEEK) > max(4.0 * others, 0.25 * swing(rows, size, period))
 
 
 @allocating
-def settle_periods(state: Forecaster) -> bool:
-    """Put each profile's period in ticks. Return whether any changed."""
-    plan, step, changed = state.plan, state.clock.step, False
-    if not plan.n_profiles:
-        return False
-    found = 0.0 if plan.counts[0] or plan.durations[0] else find_cycle(state)
-    for j in range(plan.n_profiles):
-        period = plan.counts[j] or found
-        if plan.durations[j] and step:
-            period = _rounded(min(plan.durations[j] / step, 1e12), SAME)
-        period *= plan.multiples[j]
-        if period >= 2.0 and abs(period - state.periods[j]) > 1e-4 * period:
-            state.periods[j], changed = period, True
+def find_cycles(state: Forecaster) -> None:
+    """Look for a main cycle and a much shorter one. The calendar's day goes before the first."""
+    found, n, (day, week) = state.cycles.found, state.span, _calendar(state)
+    rows, size = periodogram(state)
+    weigh(rows, size, n, 0.0)
+    main, short = strongest(rows, size, n, 2.0, math.inf, day or found[1]), 0.0
+    lags, held = variogram(state), day or found[1]
+    if main and repeats_at(lags, n, main):
+        longer = 0.0 if day else clear_cycle(lags, n, APART * main, held)
+        if longer and not repeats_at(lags, n, main * math.floor(0.5 * longer / main + 0.5)):
+            main = longer
+        elif main > n / APART:  # So few cycles are measured better this way.
+            main = clear_cycle(lags, n, 0.7 * main, held) or main
+    else:  # What was found may be a harmonic, or a ripple on a larger cycle.
+        longer = clear_cycle(lags, n, max(1.5 * main, 2.0), held)
+        if main and not longer and not day:
+            longer = strongest(rows, size, n, 2.0 * main, math.inf, held)
+            if longer < APART * main or swing(rows, size, longer) < swing(rows, size, main):
+                longer = 0.0
+        main = longer or main
+    if not day and _is_week(rows, size, main):
+        main = _whole(main / WEEK)
+    known = (
+        min(
+            abs(1.0 / (main or 1.0) - 1.0 / (day or 0.5)),
+            abs(1.0 / (main or 1.0) - 1.0 / (week or 0.5)),
+        )
+        * n
+        < 1.0
+    )
+    if day and main and not known:
+        short = main
+    elif main >= 2.0 * APART:
+        weigh(rows, size, n, size / main)
+        short = strongest(rows, size, n, 2.0, main / APART, found[0])
+    found[0], found[1] = short, main
+
+
+@kernel
+def _choose(state: Forecaster, slots: Array) -> None:
+    """Write four periods in ticks, from the shortest, and under them those that are durations."""
+    plan, clock, n = state.plan, state.clock, 0
+    periods, durations = slots[0], slots[1]
+    fill(periods, 0.0)
+    fill(durations, 0.0)
+    if plan.finds_cycles:
+        day, week = _calendar(state)
+        periods[0], periods[1] = state.cycles.found[0], day or state.cycles.found[1]
+        periods[2] = periods[3] = week if day else WEEK * periods[1]
+    for given in range(4):
+        duration = plan.durations[given] if clock.step else 0.0
+        period = plan.counts[given] or (
+            _whole(min(duration / clock.step, 1e12)) if duration else 0.0
+        )
+        if duration and on_business_days(clock):
+            period = _whole(period * 5.0 / WEEK)
+        if period >= 2.0:
+            at, n = n, n + 1
+            while at and periods[at - 1] > period:
+                periods[at], durations[at], at = periods[at - 1], durations[at - 1], at - 1
+            periods[at], durations[at] = period, duration
+    for row in (periods, durations):
+        if n == 1:
+            row[0], row[1], row[2] = 0.0, row[0], WEEK * row[0]
+        elif n == 2:
+            row[0], row[1], row[2] = 0.0, row[0], row[1]
+        if 0 < n < 4:
+            row[3] = row[2]
+    for slot in range(4):  # Whole days keep to the local clock, however they were given.
+        days = periods[slot] * clock.step / DAY
+        if clock.zone and days and _whole(days) % 1.0 == 0.0 and not durations[slot]:
+            durations[slot] = _whole(days) * DAY
+        if clock.step > 0.7 * DAY and clock.zone:
+            durations[slot] = 0.0
+
+
+@kernel
+def settle_cycles(state: Forecaster) -> bool:
+    """Give each profile its period. Return whether one had to start again."""
+    cycles, slots, changed = state.cycles, scratch(), False
+    _choose(state, slots)
+    for j in range(LANES if state.plan.room else 0):
+        period = slots[0, SLOTS[j]] if j != REMAINDER or slots[0, SLOTS[WEEKLY]] else 0.0
+        period = period if period >= 2.0 else 0.0
+        bins = max(min(math.floor(period), state.plan.room), 1.0)
+        bins = max(min(bins, COARSE_BINS, math.ceil(0.5 * period)), 1.0) if j == COARSE else bins
+        timed = slots[1, SLOTS[j]] if period else 0.0
+        if abs(period - cycles.periods[j]) > SAME * period or timed != cycles.durations[j]:
+            forget_profile(state, j)
+            cycles.phases[j], cycles.bins[j], changed = 0.0, bins, True
+        elif period:
+            cycles.phases[j] *= period / cycles.periods[j]
+        cycles.periods[j], cycles.durations[j] = period, timed
     return changed
+
+
+@inlined
+def turn(state: Forecaster, ticks: float, local_time: float) -> None:
+    """Move each profile's phase on: by ticks, or to the local time if it keeps to the clock."""
+    cycles, k = state.cycles, block(0)
+    periods, durations = maximum(lanes(cycles.periods), 1.0), lanes(cycles.durations)
+    turns = (local_time - state.clock.epoch) / maximum(durations, 1e-9)
+    timed = (turns - floor(turns)) * periods
+    timed = where(periods == floor(periods), rounded(timed), timed)
+    cycles.phases[k] = wrapped(where(durations > 0.0, timed, cycles.phases[k] + ticks), periods)

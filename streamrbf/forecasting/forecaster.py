@@ -10,18 +10,28 @@ import numpy as np
 from river.time_series.base import Forecaster
 
 from streamrbf.estimators.base import by_share
-from streamrbf.forecasting import loops
+from streamrbf.forecasting import inspection, loops
 from streamrbf.forecasting.layout import Layout, check_restored, resolve
 from streamrbf.forecasting.rebuilding import rebuild_forecaster
-from streamrbf.forecasting.stream import NOTHING, Forecasts, Stream, check_steps, run_rows
+from streamrbf.forecasting.stream import (
+    NOTHING,
+    Answers,
+    Forecasts,
+    Stream,
+    band_levels,
+    check_steps,
+    read_levels,
+    read_limits,
+)
 from streamrbf.jit.vector import Array
-from streamrbf.network import inspection
+from streamrbf.network.state import STATUSES
 from streamrbf.saving.locking import locks_itself
 from streamrbf.saving.persistent import Persistent, State
-from streamrbf.tables.intervals import Interval, check_level
+from streamrbf.tables.frames import as_frame
+from streamrbf.tables.intervals import Interval
 from streamrbf.tables.lags import Lags, LagSpec
 from streamrbf.tables.readings import read_readings
-from streamrbf.tables.times import DURATION, NUMBER, read_times, same_kind, write_time
+from streamrbf.tables.times import DURATION, NUMBER, write_time
 from streamrbf.tables.values import number
 
 if TYPE_CHECKING:
@@ -31,9 +41,10 @@ if TYPE_CHECKING:
 class RBFForecaster(Persistent, Forecaster):
     """Forecasts a stream several steps ahead, with intervals.
 
-    A radial basis function network maps lags, moving averages and seasonal profiles straight to
-    each step ahead, so errors do not compound. Its forecasts are blended with the profiles by how
-    each has done. It seeks the median, and passes over gaps, spikes and stuck readings.
+    Radial units choose how to mix many simple forecasts: levels, trends, seasonal profiles and
+    what followed like moments. They start out trained on simulated series. The sensor's own units
+    then learn what that mix misses. It seeks the median, and passes over gaps, spikes and stuck
+    readings.
 
     Parameters
     ----------
@@ -41,8 +52,8 @@ class RBFForecaster(Persistent, Forecaster):
         How many steps ahead it learns to forecast. It can be asked for more.
     period
         The length of a cycle: a count of steps, a duration such as "24h", or a list of those. A
-        single period brings seven times itself along, as a week does a day. None finds a clear
-        cycle in the data, and False means that there is none.
+        single period brings seven times itself along, as a week does a day. None takes the day
+        and the week from the times and finds other cycles in the data. False means none.
     lags
         Earlier readings to use beside the latest: a count, or a sequence such as [1, 2, 60].
     input_lags
@@ -50,13 +61,19 @@ class RBFForecaster(Persistent, Forecaster):
     known_ahead
         The inputs whose future values `forecast` reads from `xs`, such as a schedule.
     max_units
-        The most radial units.
+        The most radial units of the sensor's own. 0 also switches off all the others.
     history
-        How many steps are kept, to refit from and to find a cycle in. The default is 1,344, or
+        How many steps are kept, to find cycles and like moments in. The default is 1,344, or
         more for a long horizon or lag.
     knots
         How many steps ahead are learned outright. The others are interpolated, around the exact
-        seasonal shape. The default is 8, or 16 for a horizon over 48.
+        seasonal shape. The default is 8.
+    limits
+        The lowest and the highest reading that can be, either of which may be None. Forecasts keep
+        within them, and a reading outside them counts as missing.
+    kind
+        "counter" for a total that only rises or is reset, or "angle" for one that goes round from
+        the lower limit to the upper, by default 0 to 360.
 
     Examples
     --------
@@ -70,7 +87,7 @@ class RBFForecaster(Persistent, Forecaster):
 
     References
     ----------
-    Bates and Granger (1969), The combination of forecasts.
+    Jacobs, Jordan, Nowlan and Hinton (1991), Adaptive mixtures of local experts.
     """
 
     def __init__(
@@ -83,10 +100,13 @@ class RBFForecaster(Persistent, Forecaster):
         max_units: int = 16,
         history: int | None = None,
         knots: int | None = None,
+        limits: tuple[float | None, float | None] | None = None,
+        kind: str | None = None,
     ) -> None:
         self.horizon, self.period, self.known_ahead = horizon, period, known_ahead
         self.lags, self.input_lags = lags, input_lags
         self.max_units, self.history, self.knots = max_units, history, knots
+        self.limits, self.kind = limits, kind
         settings = self._arguments()
         self._stream = Stream(Layout(settings, resolve(settings), []))
 
@@ -100,16 +120,17 @@ class RBFForecaster(Persistent, Forecaster):
         self._stream = Stream.reopened(self._arguments(), facts)
 
     def _resume(self, rebuild: bool) -> None:
-        check_restored(self._stream.state, whole=not rebuild)
+        check_restored(self._stream.state)
         if rebuild:
-            rebuild_forecaster(self._stream.layout, self._stream.state)
+            rebuild_forecaster(self._stream.state)
 
     @locks_itself
     def learn_one(self, y: Any, x: Mapping[Any, Any] | None = None, t: Any = None) -> None:
         """Learn a reading, with the inputs measured beside it.
 
-        Its time is `t`, or a datetime in `x`. A time that is not after the last is skipped. Without
-        a time, each call is one step. A missing reading moves time on and teaches nothing.
+        Its time is `t`, or a datetime in `x`. A time that is not after the last is skipped,
+        unless those that follow show that the clock was wrong. Without a time, each call is one
+        step. A missing reading moves time on and teaches nothing.
         """
         if type(y) is not float:
             y = number(y, "The reading")
@@ -119,13 +140,15 @@ class RBFForecaster(Persistent, Forecaster):
             loops.learn_reading.quick(stream.state, y, time)
 
     def learn_many(self, y: Any, X: Any = None, t: Any = None, target: Hashable = None) -> None:
-        """Learn a series in order, just as `learn_one` would.
+        """Learn a series in time order, just as `learn_one` would.
 
         `y` may also be a frame, of the column `target` and the inputs. Times come from `t`, a
         column of datetimes or a pandas index of them.
         """
-        table = self._stream.table(read_readings(y, X, t, target))
-        run_rows(self._stream.addresses(len(table)), table)
+        if target is None and as_frame(y) is not None and np.ndim(X) == 1:
+            y, X = X, y  # The order in which a River pipeline passes them.
+        readings = read_readings(y, X, t, target)
+        self._stream.run(self._stream.table(readings.rows(readings.order())), Answers())
 
     def run(
         self,
@@ -143,18 +166,21 @@ class RBFForecaster(Persistent, Forecaster):
         """
         stream, readings = self._stream, read_readings(y, X, t, target)
         n, steps = len(readings.values), check_steps(horizon, self.horizon)
-        futures, level = stream.futures(xs, n, steps), check_level(level)
-        table, (bands, notes) = stream.table(readings), Forecasts.room(n, steps)
-        run_rows(stream.addresses(n), table, futures, level, bands, notes)
-        return Forecasts.of(bands, notes)
+        futures, levels, order = stream.futures(xs, n, steps), band_levels(level), readings.order()
+        bands, notes = Forecasts.room(n, steps)
+        futures = futures[order] if len(futures) > 1 else futures
+        stream.run(stream.table(readings.rows(order)), Answers(futures, levels, bands, notes))
+        back = order if isinstance(order, slice) else np.argsort(order)
+        return Forecasts.of(bands[back], notes[back])
 
     def count_steps(self, t: Any) -> Array:
         """Return how many steps each of these times would move on, or 0 where it is not new."""
-        kind, times = read_times(t)
-        same_kind(self._stream.kind, kind)
-        steps, clock = np.empty(len(times), np.int64), self._stream.state.clock
-        loops.count_ticks(type(clock)(clock.block.copy()), np.array(times), steps)
-        return np.abs(steps)
+        stream, readings = self._stream, read_readings(np.zeros(len(t)), t=t)
+        twin = Stream(stream.layout, stream.state.copy(), stream.kind, stream.zone)
+        order, steps = readings.order(), np.empty(len(readings.times), np.int64)
+        times = twin.table(readings.rows(order))[:, :1].copy()
+        loops.count_ticks(twin.state, times, steps)
+        return steps[order if isinstance(order, slice) else np.argsort(order)]
 
     @locks_itself
     def forecast(self, horizon: int | None = None, xs: Any = None) -> list[float]:
@@ -162,7 +188,11 @@ class RBFForecaster(Persistent, Forecaster):
         with self._lock:
             stream = self._stream
             path, future = stream.path, NOTHING
-            if (horizon is not None and horizon != len(path)) or stream.layout.n_ahead:
+            if (
+                (horizon is not None and horizon != len(path))
+                or stream.layout.n_ahead
+                or xs is not None
+            ):
                 path = np.empty(check_steps(horizon, self.horizon))
                 future = stream.futures(xs, 1, len(path))[0]
             loops.forecast_steps.quick(stream.state, future, path)
@@ -172,25 +202,44 @@ class RBFForecaster(Persistent, Forecaster):
         self, horizon: int | None = None, xs: Any = None, level: float = 0.9
     ) -> list[Interval]:
         """Return a `river.conf.Interval` for each step, which holds the reading at `level`."""
+        return list(map(Interval, *self._quantiles(band_levels(level)[1:], horizon, xs).tolist()))
+
+    def forecast_quantiles(self, levels: Any, horizon: int | None = None, xs: Any = None) -> Array:
+        """Return the quantiles of the next readings: a row for each level, and a column a step."""
+        return self._quantiles(read_levels(levels), horizon, xs)
+
+    def _quantiles(self, levels: Array, horizon: int | None, xs: Any) -> Array:
         stream, steps = self._stream, check_steps(horizon, self.horizon)
-        futures, band = stream.futures(xs, 1, steps), np.empty((1, 3, steps))
-        run_rows(stream.addresses(1), NOTHING, futures, check_level(level), band)
-        return list(map(Interval, *band[0, 1:].tolist()))
+        bands = np.empty((1, len(levels), steps))
+        stream.run(NOTHING, Answers(stream.futures(xs, 1, steps), levels, bands))
+        return bands[0]
+
+    def chance(
+        self,
+        above: float | None = None,
+        below: float | None = None,
+        horizon: int | None = None,
+        xs: Any = None,
+    ) -> Array:
+        """Return, for each step, the chance that a reading has passed a limit by then."""
+        stream, out = self._stream, np.empty((1, check_steps(horizon, self.horizon)))
+        futures, limits = stream.futures(xs, 1, out.shape[1]), read_limits(above, below, 1)
+        loops.run_chances(np.array([int(stream.state)]), 0, 1, futures, limits, out)
+        return out[0]
 
     def forecast_times(self, horizon: int | None = None) -> list[Any]:
-        """Return the time of each step ahead."""
-        clock, steps = self._stream.state.clock, self.horizon if horizon is None else horizon
-        if not clock.step:
+        """Return the time of each step. Days, business days and months follow the calendar."""
+        stream, steps = self._stream, check_steps(horizon, self.horizon)
+        if self.step is None:
             raise ValueError("The times ahead are not known until two readings have had a time.")
-        return [
-            write_time(self._stream.kind, clock.grid + clock.step * (h + 1)) for h in range(steps)
-        ]
+        times = stream.times_ahead(np.array([int(stream.state)]), steps)[0]
+        return [write_time(stream.kind, time, stream.zone) for time in times.tolist()]
 
     @property
     def last_time(self) -> Any:
-        """The latest time learned, in UTC if it had a zone, or None."""
-        clock = self._stream.state.clock
-        return write_time(self._stream.kind, clock.last) if clock.stamps else None
+        """The latest time learned, or None."""
+        stream, clock = self._stream, self._stream.state.clock
+        return write_time(stream.kind, clock.last, stream.zone) if clock.stamps else None
 
     @property
     def step(self) -> Any:
@@ -201,7 +250,7 @@ class RBFForecaster(Persistent, Forecaster):
     @property
     def n_steps(self) -> int:
         """How many steps have passed, gaps included."""
-        return self._stream.state.window.tick
+        return self._stream.state.tick
 
     @property
     def inputs(self) -> list[Hashable]:
@@ -211,18 +260,29 @@ class RBFForecaster(Persistent, Forecaster):
     @property
     def readings(self) -> Array:
         """The remembered readings, a step each and oldest first, with NaN where there was none."""
-        ring, n = self._stream.state.history[0], self._stream.layout.history
-        return ring[np.arange(max(self.n_steps - n, 0) + 1, self.n_steps + 1) % n]
+        state, n = self._stream.state, self._stream.layout.history
+        lags = np.arange(min(state.tick, n))[::-1]
+        return np.where(lags < state.span, state.history[0, (state.tick - lags) % n], np.nan)
 
     @property
     def periods(self) -> tuple[float, ...]:
-        """The cycles in use, in steps."""
-        return tuple(sorted(set(self._stream.state.periods.tolist()) - {0.0}))
+        """The cycles in use, in steps. The calendar's count once the series shows them."""
+        return inspection.periods(self._stream.state)
+
+    @property
+    def status(self) -> str:
+        """What became of the latest reading. See `counts`."""
+        return STATUSES[self._stream.state.status]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many readings have had each status."""
+        return dict(zip(STATUSES, map(int, self._stream.state.counts), strict=False))
 
     @property
     def n_units(self) -> int:
-        """How many radial units are in use."""
-        return self._stream.state.net.model.layer.n_units
+        """How many radial units the sensor has grown."""
+        return self._stream.state.units.n_units
 
     @property
     def surprise(self) -> float:
@@ -233,30 +293,16 @@ class RBFForecaster(Persistent, Forecaster):
         return self._stream.state.surprise
 
     def features(self) -> pd.DataFrame:
-        """Return the network's inputs at the steps of the history, as a refit would see them."""
-        import pandas as pd
-
-        layout, state = self._stream.layout, self._stream.state
-        rows = np.empty((min(self.n_steps, layout.history), len(state.net.inputs)))
-        loops.replay_features(state.copy(), rows)
-        return pd.DataFrame(rows[:, : layout.n_features], columns=layout.feature_names())
+        """Return the inputs of the sensor's own units at the steps of the history."""
+        return inspection.features(self._stream.layout, self._stream.state)
 
     def units(self) -> pd.DataFrame:
-        """Return a row for each unit: its weight at each knot, and its center and widths."""
-        layout = self._stream.layout
-        weights = [f"weight at step {knot}" for knot in layout.knots]
-        return inspection.unit_table(self._stream.state.net, layout.feature_names(), weights)
+        """Return a row for each own unit: its weight at each knot, and its center and widths."""
+        return inspection.units(self._stream.layout, self._stream.state)
 
     def drivers(self) -> dict[Hashable, float]:
         """Return each input's share of what is unusual about the latest reading, largest first.
 
-        The key None is the series itself. The shares are of the squared Mahalanobis distance.
+        The key None is the series itself. The shares are of the squared standard scores.
         """
-        layout, state = self._stream.layout, self._stream.state
-        n, scaling = layout.n_features, state.net.model.inputs
-        latest = state.past_inputs[state.window.tick % layout.horizon, :n]
-        z = np.nan_to_num((latest - scaling.mean[:n]) * scaling.inverse[:n])
-        channels = np.zeros(n, int)
-        channels[: len(layout.lags)] = [channel for channel, _ in layout.lags]
-        parts = np.bincount(channels, z * (state.net.precision[:, :n] @ z), 1 + len(layout.names))
-        return by_share([None, *layout.names], parts)
+        return by_share([None, *self.inputs], inspection.scores(self._stream.state) ** 2)

@@ -1,4 +1,4 @@
-"""From a forecaster's settings to its record: sizes, knots, lags and profiles."""
+"""From a forecaster's settings to its record: sizes, knots, lags and periods."""
 
 from __future__ import annotations
 
@@ -10,17 +10,15 @@ from typing import Any
 import numpy as np
 
 from streamrbf.checks import check_whole
-from streamrbf.forecasting.experts import own_experts
-from streamrbf.forecasting.state import (
-    EXPERTS,
-    INTERVALS,
-    LASTING,
-    LEVELS,
-    TERMS_AHEAD,
-    Forecaster,
-)
-from streamrbf.network import model as network
-from streamrbf.network.settings import Settings, axis_sizes, resolved
+from streamrbf.forecasting.experts import N_CANDIDATES, N_COURSES, N_EXPERTS, N_SPREADS
+from streamrbf.forecasting.gate import prior
+from streamrbf.forecasting.response import N_ROWS
+from streamrbf.forecasting.state import HUGE, INTERVALS, KINDS, MIRRORED, Forecaster
+from streamrbf.forecasting.step import N_ISSUED
+from streamrbf.jit.record import pad
+from streamrbf.jit.vector import LANES
+from streamrbf.network.model import MAX_BYTES
+from streamrbf.network.state import STATUSES
 from streamrbf.signals.calibration import BINS
 from streamrbf.tables.lags import input_lags as read_lags
 from streamrbf.tables.lags import lag_name, output_lags
@@ -29,12 +27,11 @@ from streamrbf.tables.values import is_number
 MAX_HORIZON = 10_000
 MAX_PERIODS = 4
 MAX_KNOWN_AHEAD = 32
+MAX_UNITS = MAX_LAGS = 2000
 LAGS = (1, 2, 4)
 INPUT_LAGS = (0, 1, 2, 3, 4, 6, 9)
-WEEK = 7
 HISTORY = 1344  # Eight weeks of hours, or four of half hours.
-# How much of each cycle a profile takes in, and the limit on that.
-STEADY, QUICK, LONG = (0.1, 2.5), (0.6, 1.5), (0.3, 4.0)
+MOMENT = "slow mean - y", "long mean - y", "anomaly", "sine of phase", "cosine of phase"
 
 
 def _read_period(period: Any) -> tuple[float, float]:
@@ -54,24 +51,44 @@ def _read_period(period: Any) -> tuple[float, float]:
     )
 
 
-def _profiles(period: Any) -> list[tuple[float, ...]]:
-    """Return each profile's count, duration, multiple, rate and limit."""
-    if period is False:
+def _read_periods(period: Any) -> list[tuple[float, float]]:
+    if period is False or period is None:
         return []
     given = period if isinstance(period, list | tuple) else [period]
     if not 1 <= len(given) <= MAX_PERIODS:
         raise ValueError(f"period takes 1 to {MAX_PERIODS} periods, not {len(given)}.")
-    first, *others = [(0.0, 0.0)] if period is None else sorted(map(_read_period, given))
-    longer = [(*other, 1.0, *LONG) for other in others] or [(*first, WEEK, *LONG)]
-    return [(*first, 1.0, *STEADY), (*first, 1.0, *QUICK), *longer]
+    return list(map(_read_period, given))
 
 
-def _knots(horizon: int, n: int) -> list[int]:
-    """Return steps from 1 to the horizon, closer together at the start."""
-    n, knots = min(n, horizon), [0]
+def _read_limits(limits: Any, kind: Any) -> tuple[float, float]:
+    if kind not in KINDS:
+        raise ValueError(f'kind must be "counter", "angle" or None, not {kind!r:.60}.')
+    if limits is None:
+        return (0.0, 360.0) if kind == "angle" else (-math.inf, math.inf)
+    if isinstance(limits, list | tuple) and len(limits) == 2:
+        low, high = (
+            open_ if v is None else v
+            for v, open_ in zip(limits, (-math.inf, math.inf), strict=True)
+        )
+        if (
+            is_number(low)
+            and is_number(high)
+            and low < high
+            and (kind != "angle" or high - low < HUGE)
+        ):
+            return float(low), float(high)
+    raise ValueError(
+        "limits must be the lowest and the highest reading, such as (0, 100) or (0, None). "
+        f"An angle needs both. It is not {limits!r:.60}."
+    )
+
+
+def knot_steps(horizon: int, n: int) -> list[int]:
+    """Return steps from 1 to the horizon, closer together at the start. There are always n."""
+    horizon, knots = max(horizon, n), [0]
     bend = max(math.log(horizon / n), 1.0) * 2.0
     for i in range(1, n + 1):
-        step = 1 + (horizon - 1) * math.expm1(bend * (i - 1) / max(n - 1, 1)) / math.expm1(bend)
+        step = 1 + (horizon - 1) * math.expm1(bend * (i - 1) / (n - 1)) / math.expm1(bend)
         knots.append(min(max(int(step + 0.4), knots[-1] + 1), horizon - n + i))
     return knots[1:]
 
@@ -85,11 +102,18 @@ def resolve(settings: Mapping[str, Any]) -> dict[str, Any]:
     lags = output_lags(LAGS if settings["lags"] is None else settings["lags"], "lags")
     given = INPUT_LAGS if settings["input_lags"] is None else settings["input_lags"]
     reach = int(horizon) + 1 + max(lags.depth, read_lags(given, "input_lags").depth)
+    history = max(HISTORY, 6 * reach) if settings["history"] is None else settings["history"]
+    check_whole("history", history, 1, 10**7)
+    periods = _read_periods(settings["period"]) or [(0.0, 0.0)] * (settings["period"] is None)
+    longest = max((count or math.inf for count, _ in periods), default=0) * (
+        7 if len(periods) == 1 else 1
+    )
     return {
         "lags": list(lags.default),
         "input_lags": given,
-        "knots": _knots(int(horizon), knots or (8 if horizon <= 48 else 16)),
-        "history": max(HISTORY, 6 * reach) if settings["history"] is None else settings["history"],
+        "knots": knot_steps(int(horizon), min(knots or LANES, max(int(horizon), LANES))),
+        "history": int(history),
+        "bins": math.ceil(min(longest, history // 4)),
     }
 
 
@@ -102,23 +126,26 @@ class Layout:
         self.arguments, self.defaults, ahead = settings, defaults, settings["known_ahead"]
         ahead = list(dict.fromkeys([ahead] if isinstance(ahead, str) else ahead or []))
         check_whole("The number of inputs in known_ahead", len(ahead), 0, MAX_KNOWN_AHEAD)
+        check_whole("max_units", settings["max_units"], 0, MAX_UNITS)
         self.horizon, self.n_ahead = int(settings["horizon"]), len(ahead)
         self.names, self.knots = list(dict.fromkeys([*ahead, *names])), list(defaults["knots"])
-        rising = sorted(set(map(int, self.knots)) & set(range(1, self.horizon + 1)))
-        if self.knots != rising or rising[-1:] != [self.horizon]:
-            raise ValueError("The saved knots do not rise to the horizon.")
-        self.profiles = _profiles(settings["period"])
+        rising = sorted(set(map(int, self.knots)) & set(range(1, max(self.horizon, LANES) + 1)))
+        if self.knots != rising or len(rising) < 2 or rising[0] != 1:
+            raise ValueError("The saved knots do not rise from 1 to the horizon.")
+        self.periods = _read_periods(settings["period"])
+        self.limits = _read_limits(settings["limits"], settings["kind"])
         table = read_lags(defaults["input_lags"], "input_lags")
         self.lags = [(0, lag) for lag in output_lags(defaults["lags"], "lags").default]
         self.lags += [(i, lag) for i, name in enumerate(self.names, 1) for lag in table.of(name)]
-        self.depth = 1 + max((lag for _, lag in self.lags), default=0)
-        check_whole("history", defaults["history"], 2 * (self.horizon + self.depth) + 32, 10**7)
+        depth = 1 + max((lag for _, lag in self.lags), default=0)
+        check_whole("history", defaults["history"], self.horizon + depth + 16, 10**7)
         self.history = int(defaults["history"])
-        self.n_features = len(self.feature_names())
-        self.settings = resolved(Settings(settings["max_units"], memory=0, tracking=False))
-        network.check_size(self.settings, self.n_features, len(self.knots))
+        check_whole(
+            "The saved bins", defaults["bins"], int(settings["period"] is not False), self.history
+        )
+        check_whole("The number of lags of all inputs", len(self.lags), 0, MAX_LAGS)
         self.sizes = self._sizes()
-        if (needed := 8 * Forecaster.length(self.sizes)) > network.MAX_BYTES:
+        if (needed := 8 * Forecaster.length(self.sizes)) > MAX_BYTES:
             raise ValueError(
                 f"The forecaster would need {needed / 2**30:,.1f} GB. Lower history or horizon, "
                 "or use fewer inputs."
@@ -128,91 +155,91 @@ class Layout:
         return Layout(self.arguments, self.defaults, [*self.names, *sorted(new, key=repr)])
 
     def feature_names(self) -> list[Hashable]:
-        """Name the network's inputs, in the order of `window.features`."""
-        names = [
+        """Name the inputs of the sensor's own units."""
+        lags = [
             lag_name(self.names[channel - 1], lag) if channel else f"y[t-{lag}] - y"
             for channel, lag in self.lags
         ]
-        names += [f"{level} - y" for level in ("quick mean", "slow mean", "median", "long mean")]
-        names.append("movement")
-        for j in range(len(self.profiles)):
-            parts = ("anomaly", "change ahead", "quick anomaly", "slow anomaly")
-            names += [f"{part} of profile {j + 1}" for part in parts[: 2 if j == 1 else 4]]
-        return names + ["sine of phase", "cosine of phase"] * bool(self.profiles)
+        return [*lags, *MOMENT]
 
     def _sizes(self) -> dict[str, int]:
-        experts = own_experts(len(self.profiles)) + TERMS_AHEAD * self.n_ahead
-        longest = max((c * multiple or math.inf for c, _, multiple, *_ in self.profiles), default=0)
-        sizes = axis_sizes(self.settings, self.n_features, len(self.knots))
-        return sizes | {
-            "slots": sizes["slots"] if self.settings.max_units else 0,  # No room for candidates.
+        knots, bins, units = (
+            len(self.knots),
+            self.defaults["bins"],
+            int(self.arguments["max_units"]),
+        )
+        lessons, features = min(max(self.history // 200, 1), 6), len(self.lags) + len(MOMENT)
+        return {
+            "one": 1,
             "two": 2,
-            "horizon": self.horizon,
-            "history": self.history,
-            "depth": self.depth,
-            "knots": len(self.knots),
-            "lags": len(self.lags),
-            "channels": 1 + len(self.names),
-            "extra_channels": len(self.names),
-            "ahead": self.n_ahead,
-            "profiles": len(self.profiles),
-            "baselines": len(self.profiles) + 1,
-            "bins_of_profile": math.ceil(min(longest, self.history // 4)),
-            "experts": experts,
-            "pairs": experts * (experts + 1) // 2,
-            "issued": EXPERTS + experts,
-            "queued": sum(self.knots),
-            "error_bins": BINS,
-            "levels": LEVELS,
+            "three": 3,
+            "lanes": LANES,
+            "statuses": len(STATUSES),
+            "last_status": len(STATUSES) - 1,
             "intervals": INTERVALS,
-            "lasting": LASTING,
+            "history": self.history,
+            "mirrored_history": self.history + MIRRORED,
+            "channels": 1 + len(self.names),
+            "inputs": len(self.names),
+            "held": len(self.names) and 1 + len(self.names),
+            "ahead": self.n_ahead,
+            "response_terms": LANES * N_ROWS * self.n_ahead,
+            "response_sums": self.n_ahead and LANES,
+            "taps": len(self.lags),
+            "knots": knots,
+            "probes": knots + 2,
+            "profiles": LANES,
+            "bins": bins,
+            "noise_bins": min(bins, 48, self.history // 8),
+            "smoothings": 4,
+            "misses": 7,
+            "lessons": lessons,
+            "waiting": lessons * knots,
+            "issued": lessons * N_ISSUED,
+            "candidates": N_CANDIDATES,
+            "experts": N_EXPERTS,
+            "experts_in_all": LANES * N_EXPERTS,
+            "courses": LANES * N_COURSES,
+            "spreads": 2 * N_SPREADS,
+            "error_bins": BINS,
+            "features": features,
+            "units": units,
+            "own_terms": pad(features) + pad(units),
         }
 
     def start(self) -> Forecaster:
         """Return a forecaster that has seen nothing."""
-        state, sizes = Forecaster.allocate(self.sizes), self.sizes
+        state, settings = Forecaster.allocate(self.sizes), self.arguments
         plan = state.plan
-        plan.horizon, plan.history, plan.depth = self.horizon, self.history, self.depth
-        plan.bins, plan.n_ahead = sizes["bins_of_profile"], self.n_ahead
-        for name in ("knots", "lags", "channels", "profiles", "experts"):
-            setattr(plan, f"n_{name}", sizes[name])
-        for fields, rows in (
-            (
-                (plan.knots, plan.queue_start),
-                zip(self.knots, np.cumsum([0, *self.knots]), strict=False),
-            ),
-            (plan.taps, self.lags),
-            ((plan.counts, plan.durations, plan.multiples, plan.rates, plan.limits), self.profiles),
-        ):
-            for field, column in zip(fields, zip(*rows, strict=True), strict=False):
-                field[: len(column)] = column
-        for knot, alone in enumerate(np.eye(len(self.knots))):
-            plan.interpolation[:, knot] = np.interp(np.arange(self.horizon) + 1, self.knots, alone)
-        for unknown in (state.history, state.window.recent, state.blend.queue):
-            unknown[:] = np.nan
-        state.past_baselines[:, 0] = np.nan
-        network.start(state.net, self.settings, self.n_features, len(self.knots))
-        return state
-
-    def widened(self, old: Forecaster, narrower: Layout) -> Forecaster:
-        """Return a forecaster with further inputs. Its network is refitted at the next reading."""
-        state = self.start()
-        leaves = zip(old.leaves(narrower.sizes), state.leaves(), strict=True)
-        for (name, _, _, source), (_, _, _, target) in leaves:
-            if not name.startswith(("net.", "past_", "window.recent")):
-                target[tuple(map(slice, source.shape))] = source
-        ticks = old.window.tick - np.arange(self.depth)
-        held = np.maximum(ticks, old.window.tick - narrower.depth + 1) % narrower.depth
-        n = old.plan.n_channels
-        state.window.recent[ticks % self.depth, :n] = old.window.recent[held, :n]
-        state.refit_in, state.lessons, state.widened_at = 0.0, 0, old.screen.believed
+        plan.prior, plan.horizon, plan.history = prior(), self.horizon, self.history
+        plan.room, plan.n_ahead, plan.max_units = (
+            self.sizes["bins"],
+            self.n_ahead,
+            self.sizes["units"],
+        )
+        for name in ("knots", "lessons", "taps", "inputs", "noise_bins"):
+            setattr(plan, f"n_{name}", self.sizes[name])
+        plan.finds_cycles, plan.kind = settings["period"] is None, KINDS.index(settings["kind"])
+        plan.lowest, plan.highest = self.limits
+        plan.knots[: len(self.knots) + 2] = *self.knots, 2, self.knots[-1] - 1
+        plan.taps[:, : len(self.lags)] = np.reshape(self.lags, (-1, 2)).T
+        periods = np.reshape(self.periods, (-1, 2))
+        plan.counts[: len(periods)], plan.durations[: len(periods)] = periods.T
+        state.history[:] = state.signal[:] = np.nan
+        state.cycles.bins[:], state.whole = 1.0, 1
         return state
 
 
-def check_restored(state: Forecaster, whole: bool) -> None:
+def check_restored(state: Forecaster) -> None:
     """Refuse a saved state that fits its shapes but that learning cannot have produced."""
-    if whole:
-        network.check_restored(state.net)
-    periods = state.periods
-    if ((periods != 0) & ((periods < 2) | (periods > 1e13))).any() or state.clock.step < 0:
-        raise ValueError("The saved periods or step are out of range.")
+    cycles, lags, opened = state.cycles, state.analogs.lags, state.lessons.opened
+    periods = np.append(cycles.periods, cycles.found)
+    if (
+        ((periods != 0) & ((periods < 2) | (periods > 1e13))).any()
+        or ((cycles.bins < 1) | (cycles.bins > max(state.plan.room, 1))).any()
+        or ((cycles.phases < 0) | (cycles.phases > np.maximum(cycles.periods, 1))).any()
+        or ((state.profiles.seen != 0) & (cycles.periods == 0)).any()
+        or (cycles.periods.any() and not state.plan.room)
+        or min(lags.min(), opened.min(), state.clock.step, state.screen.gain) < 0
+    ):
+        raise ValueError("The saved periods, phases or step are out of range.")

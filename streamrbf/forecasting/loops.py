@@ -2,23 +2,27 @@
 
 import math
 
-from streamrbf.forecasting.clock import advance
-from streamrbf.forecasting.prediction import bounds_around, forecast
-from streamrbf.forecasting.state import Clock, Forecaster
-from streamrbf.forecasting.step import learn
-from streamrbf.forecasting.window import features, push, rewind
-from streamrbf.jit.compiler import entry, threaded_entry
+import numpy as np
+
+from streamrbf.forecasting.clock import on_business_days
+from streamrbf.forecasting.cycles import settle_cycles
+from streamrbf.forecasting.distribution import chances, forecast, quantiles
+from streamrbf.forecasting.review import learn, replay
+from streamrbf.forecasting.state import Forecaster
+from streamrbf.forecasting.timeline import move_on
+from streamrbf.forecasting.units import start_units
+from streamrbf.jit.compiler import entry, inlined, threaded_entry
 from streamrbf.jit.lowering import opener
 from streamrbf.jit.vector import Array
 
-FACTS = GRID, STEP, LAST, SURPRISE = range(4)
+FACTS = BEFORE, LAST, GRID, STEP, BUSINESS, SURPRISE, STATUS = range(7)
 NOTES = NOTED_SURPRISE, NOTED_UNITS, NOTED_NEW = range(3)
 member_at = opener(Forecaster)
 
 
 @entry
 def learn_reading(state: Forecaster, value: float, time: float) -> bool:
-    return learn(state, value, time)
+    return learn(state, value, time, -math.inf)
 
 
 @entry
@@ -27,48 +31,86 @@ def forecast_steps(state: Forecaster, future: Array, out: Array) -> None:
 
 
 @entry
-def replay_features(state: Forecaster, rows: Array) -> None:
-    """Fill in the network's inputs at the latest ticks. This rewinds the window: pass a copy."""
-    rewind(state, state.window.tick - len(rows))
-    for row in range(len(rows)):
-        push(state)
-        features(state, rows[row])
+def replay_history(state: Forecaster, features: Array, seeds: Array) -> None:
+    settle_cycles(state)
+    replay(state, features, seeds)
 
 
 @entry
-def count_ticks(clock: Clock, times: Array, ticks: Array) -> None:
-    for row in range(len(times)):
-        ticks[row] = advance(clock, times[row])
+def restart_units(state: Forecaster) -> None:
+    start_units(state)
+
+
+@inlined
+def _end_of_run(addresses: Array, rows: Array, readings: Array, i: int) -> int:
+    """Return the last of one forecaster's rows whose times rise from the i-th."""
+    while (
+        i + 1 < len(rows)
+        and addresses[i + 1] == addresses[i]
+        and readings[rows[i + 1], 0] >= readings[rows[i], 0]
+    ):
+        i += 1
+    return i
+
+
+@entry
+def count_ticks(state: Forecaster, times: Array, ticks: Array) -> None:
+    """This moves the clock: pass a copy. `times` has one column."""
+    rows, same, end = np.arange(len(times)), np.zeros(len(times), np.int64), -1
+    for i in range(len(rows)):
+        end = end if end >= i else _end_of_run(same, rows, times, i)
+        ticks[i] = max(
+            move_on(state, times[i, 0], math.nan, times[end, 0] if end > i else -math.inf), 0
+        )
 
 
 @threaded_entry
 def run_rows(
     addresses: Array,
     rows: Array,
+    start: int,
+    stop: int,
+    zone: int,
     readings: Array,
     futures: Array,
-    level: float,
+    levels: Array,
     bands: Array,
     notes: Array,
 ) -> None:
     """Teach each forecaster its row of time, value and inputs, if there are any readings.
 
     Then fill in that row of `bands` and `notes`, if they have rows. A row of `bands` holds the
-    forecasts and, at a `level`, their bounds. `futures` has one table for all rows, or one each.
+    quantiles at `levels`, or the forecasts. `futures` has one table for all rows, or one each.
     """
-    for i in range(len(rows)):
+    end = -1
+    for i in range(start, stop):
         state, row, new = member_at(addresses[i]), rows[i], False
         if len(readings):
+            state.clock.zone, end = (
+                zone,
+                end if end >= i else _end_of_run(addresses, rows, readings, i),
+            )
             for column in range(2, readings.shape[1]):
-                state.inputs[column - 2] = readings[row, column]
-            new = learn(state, readings[row, 1], readings[row, 0])
-        if len(bands):
+                state.given[column - 2] = readings[row, column]
+            newest = readings[rows[end], 0] if end > i else -math.inf
+            new = learn(state, readings[row, 1], readings[row, 0], newest)
+        if len(bands) and len(levels):
+            quantiles(state, futures[min(row, len(futures) - 1)], levels, bands[row])
+        elif len(bands):
             forecast(state, futures[min(row, len(futures) - 1)], bands[row, 0])
-            if level:
-                bounds_around(state, level, bands[row])
         if len(notes):
             notes[row, NOTED_SURPRISE], notes[row, NOTED_NEW] = state.surprise, 1.0 if new else 0.0
-            notes[row, NOTED_UNITS] = state.net.model.layer.n_units
+            notes[row, NOTED_UNITS] = state.units.n_units
+
+
+@threaded_entry
+def run_chances(
+    addresses: Array, start: int, stop: int, futures: Array, limits: Array, out: Array
+) -> None:
+    """`limits` has a lower and an upper one for each forecaster."""
+    for i in range(start, stop):
+        future = futures[min(i, len(futures) - 1)]
+        chances(member_at(addresses[i]), future, limits[i, 0], limits[i, 1], out[i])
 
 
 @entry
@@ -77,5 +119,10 @@ def describe(addresses: Array, out: Array) -> None:
     for i in range(len(addresses)):
         state = member_at(addresses[i])
         clock = state.clock
-        out[GRID, i], out[STEP, i] = clock.grid, clock.step if clock.step else math.nan
-        out[LAST, i], out[SURPRISE, i] = clock.last if clock.stamps else math.nan, state.surprise
+        out[BEFORE, i], out[LAST, i] = clock.before, clock.last if clock.stamps else math.nan
+        out[GRID, i], out[STEP, i] = (
+            clock.grid,
+            clock.step if clock.step and clock.stamps else math.nan,
+        )
+        out[BUSINESS, i] = 1.0 if on_business_days(clock) else 0.0
+        out[SURPRISE, i], out[STATUS, i] = state.surprise, state.status

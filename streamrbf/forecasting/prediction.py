@@ -1,98 +1,97 @@
-"""Forecasts and their intervals at every step ahead. Nothing here changes the state."""
+"""The forecast and the band's widths at any step from the origin. Nothing here learns."""
 
 import math
 
-from streamrbf.forecasting.blend import SMOOTHING, expected_error
-from streamrbf.forecasting.experts import own_experts
-from streamrbf.forecasting.screening import bounds
-from streamrbf.forecasting.state import HUGE, TERMS_AHEAD, Forecaster
-from streamrbf.forecasting.window import locate, read_profile, ready_profile
-from streamrbf.jit.compiler import kernel
-from streamrbf.jit.linalg import dot
-from streamrbf.jit.vector import Array, blocks, total
-from streamrbf.signals.calibration import quantile
-
-FEWEST_JUDGED = 8.0
+from streamrbf.forecasting.context import least_miss
+from streamrbf.forecasting.experts import (
+    COURSES,
+    N_COURSES,
+    N_EXPERTS,
+    N_SPREADS,
+    SPREADS,
+    look_ahead,
+    spreads,
+)
+from streamrbf.forecasting.profiles import noise_bin
+from streamrbf.forecasting.state import STEADY, TINY, Forecaster
+from streamrbf.forecasting.units import correction
+from streamrbf.jit.compiler import inlined, kernel
+from streamrbf.jit.vector import LANES, Array, block, splat, total
 
 
 @kernel
-def _add_input(state: Forecaster, i: int, future: Array, out: Array) -> None:
-    plan, ahead, weights = state.plan, state.ahead, state.blend.weights
-    value, smooth, e = (
-        ahead.value[i],
-        ahead.smooth[i],
-        own_experts(plan.n_profiles) + TERMS_AHEAD * i,
+def mix(state: Forecaster) -> None:
+    """At a new origin, weigh the experts at each knot, and sum those that share a course."""
+    mixture, k = state.mixture, block(0)
+    for knot in range(state.plan.n_knots):
+        sums = splat(0.0)
+        for row in range(N_EXPERTS):
+            sums = sums + mixture.weights[knot, block(LANES * row)] * mixture.experts[row, k]
+            if row + 1 == N_EXPERTS or COURSES[row + 1] != COURSES[row]:
+                mixture.courses[knot, block(LANES * COURSES[row])], sums = sums, splat(0.0)
+        bias = state.calibration.bias[knot] * least_miss(state.lessons.misses[knot])
+        mixture.corrections[knot] = correction(state, knot) + bias
+
+
+@inlined
+def between(state: Forecaster, step: float) -> tuple[int, float]:
+    """Return the knot before a step, and how far it is toward the next. The last one holds."""
+    knots, knot = state.plan.knots, 0
+    while knot + 2 < state.plan.n_knots and knots[knot + 1] < step:
+        knot += 1
+    return knot, min(max((step - knots[knot]) / (knots[knot + 1] - knots[knot]), 0.0), 1.0)
+
+
+@inlined
+def change_at(state: Forecaster, step: float, ahead: Array) -> tuple[float, float]:
+    """Return the signal's change by a step, and the phase of the day. This fills in `ahead`."""
+    mixture, (knot, share), phase = (
+        state.mixture,
+        between(state, step),
+        look_ahead(state, step, ahead),
     )
-    for row in range(len(out)):
-        previous = value
-        if row < len(future) and abs(future[row, i]) <= HUGE:
-            value = future[row, i]
-        smooth += SMOOTHING * (value - smooth)
-        for k in blocks(plan.n_knots):
-            change = (
-                weights[e, k] * (value - ahead.value[i])
-                + weights[e + 1, k] * (previous - ahead.value[i])
-                + weights[e + 2, k] * (smooth - ahead.smooth[i])
-                + weights[e + 3, k] * (ahead.value[i] - ahead.mean[i])
-            )
-            out[row] += total(plan.interpolation[min(row, plan.horizon - 1), k] * change)
+    near = far = splat(0.0)
+    for course in range(N_COURSES):
+        near = near + mixture.courses[knot, block(LANES * course)] * ahead[course, block(0)]
+        far = far + mixture.courses[knot + 1, block(LANES * course)] * ahead[course, block(0)]
+    corrections = mixture.corrections
+    change = (
+        total(near + share * (far - near))
+        + corrections[knot]
+        + share * (corrections[knot + 1] - corrections[knot])
+    )
+    return change if abs(change) < 1e200 else 0.0, phase
+
+
+@inlined
+def _width(state: Forecaster, knot: int, side: int, ahead: Array) -> float:
+    mixture, first = state.mixture, side * N_SPREADS
+    sizes = mixture.widths[knot, block(first)] * ahead[SPREADS, block(0)]
+    sizes = sizes + mixture.widths[knot, block(first + LANES)] * ahead[SPREADS + 1, block(0)]
+    return (total(sizes) + mixture.margins[side, knot]) * (
+        1.0 + state.calibration.stretch[side, knot]
+    )
 
 
 @kernel
-def forecast(state: Forecaster, future: Array, out: Array) -> None:
-    """Fill `out` from step 1 on. `future` has a row a step of the inputs known ahead, or fewer."""
-    plan, window, blend = state.plan, state.window, state.blend
-    last, shares, knots = window.last, plan.interpolation, plan.n_knots
-    for row in range(len(out)):
-        out[row] = last + dot(shares[min(row, plan.horizon - 1)], blend.offsets, knots)
-    for j in range(plan.n_profiles):
-        source = ready_profile(state, j)
-        if source >= 0:
-            slopes = blend.slopes[j + 1]
-            position, stride, bins = locate(state, source, 1)
-            for row in range(len(out)):
-                shape = read_profile(state, source, position, bins) - last
-                out[row] += shape * dot(shares[min(row, plan.horizon - 1)], slopes, knots)
-                position += stride if position + stride < bins else stride - bins
-    for i in range(plan.n_ahead):
-        _add_input(state, i, future, out)
-    low, high = bounds(state.screen)
-    for row in range(len(out)):
-        out[row] = min(max(out[row], low), high) if out[row] == out[row] else window.last
-
-
-@kernel
-def _half_width(state: Forecaster, knot: int, level: float) -> float:
-    """A knot with too few outcomes borrows from an earlier one, as a random walk would."""
-    blend, knots, source = state.blend, state.plan.knots, knot
-    while source and blend.judged[source] < FEWEST_JUDGED + knots[source]:
-        source -= 1
-    ratio = quantile(blend.histogram[source], blend.increment, level)
-    return ratio * expected_error(state, source) * math.sqrt(knots[knot] / knots[source])
-
-
-@kernel
-def _half_widths(state: Forecaster, level: float, out: Array) -> None:
-    """Fill `out` with how far the reading may be from each step's forecast."""
-    plan, row = state.plan, 0
-    if state.blend.judged[0] < 2.0:
-        for row in range(len(out)):
-            out[row] = math.inf
-        return
-    near, reached = 0.0, 0.0
-    for knot in range(plan.n_knots):
-        far, step = _half_width(state, knot, level), plan.knots[knot]
-        while row < min(len(out), int(step)):
-            out[row] = near + (far - near) * (row + 1 - reached) / (step - reached)
-            row += 1
-        near, reached = far, step
-    for beyond in range(row, len(out)):
-        out[beyond] = near * math.sqrt((beyond + 1) / reached)
-
-
-@kernel
-def bounds_around(state: Forecaster, level: float, band: Array) -> None:
-    """Put the lower and upper bounds under a row of forecasts."""
-    _half_widths(state, level, band[2])
-    for step in range(band.shape[1]):
-        band[1, step], band[2, step] = band[0, step] - band[2, step], band[0, step] + band[2, step]
+def band_at(state: Forecaster, step: float, ahead: Array) -> tuple[float, float, float]:
+    """Return the change by a step, and how far the 10% and 90% quantiles are from it."""
+    (change, phase), (knot, share) = change_at(state, step, ahead), between(state, step)
+    spreads(state, phase, change, ahead)
+    below = (1.0 - share) * _width(state, knot, 0, ahead) + share * _width(
+        state, knot + 1, 0, ahead
+    )
+    above = (1.0 - share) * _width(state, knot, 1, ahead) + share * _width(
+        state, knot + 1, 1, ahead
+    )
+    knots, last, growth = state.plan.knots, state.plan.n_knots - 1, 1.0
+    if step > knots[last]:  # It goes on growing by the power of the step that it has shown.
+        middle = last // 2
+        near = _width(state, middle, 0, ahead) + _width(state, middle, 1, ahead)
+        power = math.log((below + above + TINY) / (near + TINY)) / math.log(
+            knots[last] / knots[middle]
+        )
+        growth = (step / knots[last]) ** min(max(power, 0.1), 1.0)
+    if state.profiles.seen[STEADY]:
+        growth *= 1.0 + state.calibration.by_phase[noise_bin(state, phase)]
+    return change, below * growth, above * growth

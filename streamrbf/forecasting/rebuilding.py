@@ -1,35 +1,78 @@
-"""Deriving a loaded forecaster's working state: its remembered readings are played again."""
+"""A forecaster made from another's record: loaded, with further inputs, or for a new sensor."""
 
 import numpy as np
 
+from streamrbf.forecasting import loops
+from streamrbf.forecasting.cycles import SAME
 from streamrbf.forecasting.layout import Layout
-from streamrbf.forecasting.state import INTERVALS, Forecaster
-from streamrbf.forecasting.stream import run_rows
-from streamrbf.network.model import take_up_function
+from streamrbf.forecasting.state import HUGE, INTERVALS, REMAINDER, Forecaster
+from streamrbf.forecasting.zones import look_up
+from streamrbf.jit.vector import Array
+
+NOTHING = np.empty((0, 0))
 
 
-def rebuild_forecaster(layout: Layout, state: Forecaster) -> None:
-    """Start from a record that holds only the user's fields, and leave those as they are."""
-    saved, now = layout.start(), state.window.tick
-    saved.block[:], state.block[:] = state.block, layout.start().block
-    ticks = np.arange(max(now - layout.history, 0) + 1, now + 1)
-    table = np.full((len(ticks), 2 + len(layout.names)), np.nan)  # Without times.
-    table[:, 1:] = saved.history[:, ticks % layout.history].T
-    addresses, (owned, _) = np.full(len(ticks), int(state)), saved.export()
-    state.window.tick, state.periods[:], state.baseline = (
-        now - len(ticks),
-        saved.periods,
-        saved.baseline,
+def _seeds(saved: Forecaster, state: Forecaster) -> Array:
+    """Return the saved profiles that are too long for the history, as `state` would hold them."""
+    old, new, screen = saved.cycles, state.cycles, state.screen
+    seeds = np.zeros((len(new.periods), state.plan.room + 1))
+    for j, period in enumerate(new.periods[:REMAINDER]):
+        alike = np.flatnonzero(np.abs(old.periods[:REMAINDER] - period) < SAME * period)
+        source = j if j in alike or not len(alike) else alike[0]
+        if (
+            len(alike)
+            and 4 * period > state.span
+            and saved.profiles.age[source] > max(period, state.span)
+        ):
+            shape, bins = saved.profiles.table[source, : int(old.bins[source])], int(new.bins[j])
+            shift = (old.phases[source] + saved.waited - new.phases[j] - state.waited) / period
+            known = np.arange(len(shape)) / len(shape)
+            read = saved.screen.offset + saved.screen.gain * np.interp(
+                np.arange(bins) / bins + shift, known, shape, period=1
+            )
+            seeds[j, :bins] = np.clip((read - screen.offset) / screen.gain, -HUGE, HUGE)
+            seeds[j, -1] = saved.profiles.age[source]
+    return seeds
+
+
+def rebuild_forecaster(state: Forecaster) -> None:
+    """Derive the working state from the user's fields, by playing the history again."""
+    saved, cycles, clock, seeds = state.copy(), state.cycles, state.clock, NOTHING
+    clock.intervals[:INTERVALS], clock.span = clock.step, min(clock.stamps, 1000)
+    if clock.zone:
+        look_up(clock, clock.grid)
+    clock.epoch, state.whole = clock.grid + clock.offset, state.tick <= state.span
+    while True:  # The first time shows where the cycles and the map come to lie.
+        cycles.periods[:], cycles.phases[:], cycles.bins[:] = 0.0, 0.0, 1.0
+        loops.replay_history(state, NOTHING, seeds)
+        if len(seeds) or not (seeds := _seeds(saved, state)).any():
+            break
+
+
+def widened(old: Forecaster, narrower: Layout, layout: Layout) -> Forecaster:
+    """Return a forecaster with further inputs. Its own units start again."""
+    state = layout.start()
+    for (name, *_, source), (*_, target) in zip(
+        old.leaves(narrower.sizes), state.leaves(), strict=True
+    ):
+        if not name.startswith(("units.", "lessons.features")):
+            target[tuple(map(slice, source.shape))] = source
+    state.clock.zone, state.inputs.held[len(narrower.names) and 1 + len(narrower.names) :] = (
+        old.clock.zone,
+        np.nan,
     )
-    run_rows(addresses[:-1], table[:-1])
+    state.lessons.opened[:] = 0.0
+    loops.restart_units(state)
+    return state
 
-    # The last reading meets the profiles and the network that were saved, and ends in a refit.
-    age, learned = max(saved.window.age - 1, 0), saved.net.model.targets.scale.any()
-    state.restore(owned | {"ticks": max(now - 1, 0), "ticks since the first reading": age}, None)
-    take_up_function(state.net)
-    state.net.fitted, state.lessons = max(state.net.fitted, 1) if learned else 0, age
-    state.past_baselines[:, 0], state.refit_in = np.nan, 0.0
-    run_rows(addresses[-1:], table[-1:])
-    state.history[:], state.window.profiles[:] = saved.history, saved.window.profiles
-    state.clock.block[:] = saved.clock.block
-    state.clock.intervals[:INTERVALS], state.clock.span = saved.clock.step, min(age, 1000)
+
+def borrowed(model: Forecaster) -> Forecaster:
+    """Return what a new sensor starts from: a model's habits, without its clock or its level."""
+    state = model.copy()
+    if state.levels.seen:
+        state.borrowed, state.whole, state.review_in = 1, 1, 0.0
+        state.screen.former_gain = state.screen.frozen = state.screen.doubted = 0
+        state.lessons.opened[:] = 0.0
+    state.tick = state.span = state.waited = state.clock.stamps = state.clock.leap_tick = 0
+    state.counts[:], state.surprise = 0.0, 0.0
+    return state

@@ -1,125 +1,210 @@
-"""Spikes, stuck readings and jumps of level, caught before they reach any summary."""
+"""Whether a reading is believed, and in what units the model takes it.
+
+A reading is far if it jumps further than the signal's own steps have, both from the last one and
+from the forecast. A far one is kept in the history but not learned, unless it comes back at even
+intervals. If far readings last, the instrument or the plant has changed: they get a new map onto
+the signal, and if they then return, the former one.
+"""
 
 import math
 
-from streamrbf.forecasting.state import HUGE, LASTING, LEVELS, ORIGIN, Forecaster, Screen
-from streamrbf.jit.compiler import inlined, kernel
+from streamrbf.forecasting.context import least_miss
+from streamrbf.forecasting.history import reading
+from streamrbf.forecasting.levels import REPEATS
+from streamrbf.forecasting.maps import (
+    MOVED,
+    TRIAL,
+    N,
+    choose_map,
+    is_erratic,
+    note_trial,
+    start_map,
+    start_trial,
+    swap_maps,
+)
+from streamrbf.forecasting.state import ANGLE, COUNTER, SHORT, STEADY, WEEKLY, Forecaster
+from streamrbf.jit.compiler import allocating, inlined, kernel
+from streamrbf.jit.linalg import zero_row
+from streamrbf.jit.vector import LANES
+from streamrbf.network.state import CHANGED, DOUBTED, OK, RESTORED, STUCK
+from streamrbf.signals.doubt import FEWEST_TO_DOUBT, FREEDOM, LASTING, REACH, note_repeats
 
-REACH = 2.0  # A reading further than this many ranges outside the range is doubted.
-FEWEST_TO_DOUBT = 12
-YOUNG = 64
-CLOSING = 2e-4  # The range closes in on the readings at this rate.
-FLOOR_HITS = 4.0
+FADING = 1 - 1 / 2000  # Of the largest step, at each reading.
+YIELDING = 1 + 1 / 64  # And its growth at each spike: those that are common become ordinary.
+BY_CHANCE = 1e-3
+MODEST = 8 * FREEDOM  # In misses at the horizon.
+
+
+@allocating
+def usual_largest(state: Forecaster, n: int) -> float:
+    """Return the largest of the history's first n steps that ordinary ones lead up to."""
+    ranked, count, before = zero_row(2 * LANES), 0, math.nan
+    for lag in range(state.span - 1, -1, -1):
+        value = reading(state, lag)
+        if value == value and count < n:
+            step, before = abs(value - before), value
+            count += step == step
+            for rank in range(len(ranked)):
+                if step > ranked[rank]:
+                    step, ranked[rank] = ranked[rank], step
+    rank = min(2 + count // LANES, len(ranked) - 1)
+    while rank and ranked[rank - 1] <= REACH * ranked[rank]:
+        rank -= 1
+    return ranked[rank]
 
 
 @inlined
-def _is_far(low: float, high: float, value: float) -> bool:
-    return high > low and max(low - value, value - high) > REACH * (high - low)
+def _is_like(state: Forecaster, lag: int, jump: float) -> bool:
+    return 0.4 < (reading(state, lag) - reading(state, lag + 1)) / jump < 2.5
 
 
 @kernel
-def forget_issued(state: Forecaster) -> None:
-    """Let no forecast that is still open teach anything."""
-    for slot in range(state.blend.queue.shape[1]):
-        state.blend.queue[ORIGIN, slot] = math.nan
-    for row in range(state.plan.horizon):
-        state.past_baselines[row, 0] = math.nan
+def _recurs(state: Forecaster, jump: float) -> bool:
+    """Whether like jumps came at even intervals before this one, too often for chance."""
+    likes = 0
+    for lag in range(1, state.span):
+        likes += _is_like(state, lag, jump)
+    share, periods = likes / state.span, state.cycles.periods
+    for interval in range(2, state.span // 2 + 1 if likes > 1 else 0):
+        known = (
+            min(
+                abs(interval - periods[SHORT]),
+                abs(interval - periods[STEADY]),
+                abs(interval - periods[WEEKLY]),
+            )
+            < 1.0
+        )
+        chance, lag = 1.0 if known else share * state.span, interval
+        while _is_like(state, lag, jump):
+            chance, lag = chance * share, lag + interval
+            if chance < BY_CHANCE and lag > (2 if known else LASTING) * interval:
+                return True
+    return False
 
 
-@kernel
-def _move_past(state: Forecaster, jump: float) -> None:
-    """Move all that is remembered to a new level, where its shapes still hold."""
-    window, plan = state.window, state.plan
-    window.last += jump
-    for slot in range(plan.history):
-        state.history[0, slot] += jump
-    for slot in range(plan.depth):
-        window.recent[slot, 0] += jump
-    for i in range(LEVELS):
-        window.levels[i] += jump
-    for j in range(plan.n_profiles):
-        window.expected[j] += jump
-        for slot in range(plan.bins):
-            window.profiles[j, slot] += jump
-    forget_issued(state)
+@inlined
+def _wander(state: Forecaster) -> float:
+    """Return how far the best simple forecast misses at the horizon."""
+    return least_miss(state.lessons.misses[state.plan.n_knots - 1])
 
 
-@kernel
-def _has_lasted(state: Forecaster, value: float, foreseen: float) -> bool:
+@inlined
+def _fits(mapped: float, foreseen: float, last: float, limit: float) -> bool:
+    return min(abs(mapped - foreseen), abs(mapped - last)) <= limit
+
+
+@inlined
+def _has_returned(
+    state: Forecaster, value: float, foreseen: float, last: float, limit: float
+) -> bool:
     screen = state.screen
-    n = min(screen.n_doubted, LASTING - 1)
-    screen.doubted[n], screen.n_doubted = value - foreseen, n + 1
-    if screen.n_doubted < LASTING:
-        return False
-    least, most, jump = math.inf, -math.inf, 0.0
-    for i in range(LASTING):
-        least, most = min(least, screen.doubted[i]), max(most, screen.doubted[i])
-        jump += screen.doubted[i] / LASTING
-    if most - least < 0.25 * abs(jump):
-        _move_past(state, jump)
-    return True
-
-
-@inlined
-def _is_stuck(screen: Screen, value: float) -> bool:
-    """Whether the reading has repeated for far longer than this sensor's readings do."""
-    if value == screen.previous and screen.believed:
-        screen.repeats += 1
-    else:
-        screen.usual_repeats = max(screen.usual_repeats * (1.0 - CLOSING), screen.repeats)
-        screen.previous, screen.repeats = value, 0
-    return screen.repeats > 2.0 * screen.usual_repeats + 2.0 and screen.believed > YOUNG
+    former, present = (
+        (value - screen.former_offset) / screen.former_gain,
+        (value - screen.offset) / screen.gain,
+    )
+    nearer = FREEDOM * screen.former_gain * abs(former - foreseen) < screen.gain * abs(
+        present - foreseen
+    )
+    if not _fits(present, foreseen, last, limit):
+        return nearer or _fits(former, foreseen, last, limit)
+    # Under a far larger gain anything fits, so then the steps have to stay as small as they were.
+    small = 0.0 < abs(value - screen.previous) < REACH * screen.former_largest * screen.former_gain
+    calmed = small and screen.gain > FREEDOM * REACH * screen.former_gain and not state.borrowed
+    screen.returning = screen.returning + 1.0 if calmed else 0.0
+    return screen.returning >= LASTING or (nearer and abs(present - foreseen) > limit / REACH)
 
 
 @kernel
-def screened(state: Forecaster, value: float, foreseen: float) -> float:
-    """Return the reading, or NaN if it should teach nothing."""
+def _restore(state: Forecaster, value: float, foreseen: float, last: float, limit: float) -> None:
     screen = state.screen
-    if not abs(value) <= HUGE:
-        return math.nan
-    far = screen.believed >= FEWEST_TO_DOUBT and _is_far(screen.low, screen.high, value)
-    if far and not _has_lasted(state, value, foreseen):
-        return math.nan
-    screen.n_doubted, screen.stuck = 0, int(_is_stuck(screen, value))
-    if screen.stuck:
-        return math.nan
-    if not screen.believed:
-        screen.low = screen.high = screen.floor = value
-    screen.low = min(screen.low + CLOSING * (value - screen.low), value)
-    screen.high = max(screen.high + CLOSING * (value - screen.high), value)
-    if value < screen.floor:
-        screen.floor, screen.floor_hits = value, 0.0
-    screen.floor_hits = screen.floor_hits * (1.0 - 10.0 * CLOSING) + (value == screen.floor)
-    screen.believed += 1
-    return value
+    swap_maps(state)
+    if not _fits((value - screen.offset) / screen.gain, foreseen, last, limit):
+        screen.offset = value - screen.gain * foreseen  # It has moved on meanwhile.
+    screen.away = 1 - screen.away
+    if not screen.away and state.plan.kind != COUNTER:
+        # Changes that end, if they are modest or keep coming, are the signal's own events.
+        screen.returns += 1.0
+        jump = abs((screen.previous - screen.offset) / screen.gain - last)
+        if jump < MODEST * _wander(state) or (
+            screen.returns > 2.0 and screen.gain == screen.former_gain
+        ):
+            screen.largest, screen.former_gain = max(jump, screen.largest), 0.0
 
 
 @kernel
-def drop_early_spikes(state: Forecaster) -> bool:
-    """Judge with hindsight the readings that came before any could be doubted."""
-    screen, readings = state.screen, state.history[0]
-    if not FEWEST_TO_DOUBT <= screen.believed <= YOUNG:
-        return False
-    lowest, low, high, highest = math.inf, math.inf, -math.inf, -math.inf
-    for slot in range(state.plan.history):
-        value = readings[slot]
-        if value == value:
-            low, lowest = min(low, max(value, lowest)), min(lowest, value)
-            high, highest = max(high, min(value, highest)), max(highest, value)
-    if not (_is_far(low, high, lowest) or _is_far(low, high, highest)):
-        return False
-    for slot in range(state.plan.history):
-        if _is_far(low, high, readings[slot]):
-            readings[slot] = math.nan
-    screen.low, screen.high, screen.floor, screen.floor_hits = low, high, low, 0.0
-    return True
+def _judge_far(state: Forecaster, value: float, foreseen: float) -> int:
+    screen, jump = state.screen, value - state.screen.previous
+    if jump and screen.frozen and not screen.trial[MOVED]:
+        screen.far_run = 0.0
+    if not screen.far_run:
+        if jump and _recurs(state, jump):
+            screen.trial[N] = 0.0
+            return OK
+        start_trial(state)
+        screen.episodes += 1.0
+    screen.far_run += 1.0
+    note_trial(state, value, foreseen)
+    has_fallen = state.plan.kind == COUNTER and jump < 0.0
+    if screen.far_run < LASTING and not has_fallen:
+        return DOUBTED
+    screen.lasted += screen.far_run == LASTING
+    if not jump and not screen.trial[MOVED] and state.levels.habits[REPEATS] < 0.5:
+        return STUCK
+    moved = abs((value - screen.offset) / screen.gain - foreseen)
+    if not has_fallen and (moved < FREEDOM * _wander(state) or not screen.largest):
+        screen.largest, screen.trial[N] = moved, 0.0  # It wanders as far by itself, or had no size.
+        return OK
+    if is_erratic(state) and screen.far_run < LASTING**3:
+        return DOUBTED
+    start_map(state)
+    return CHANGED
 
 
-@inlined
-def bounds(screen: Screen) -> tuple[float, float]:
-    """Return what no forecast may pass. A floor that readings rest on, such as 0, holds."""
-    if screen.stuck:
-        return screen.previous, screen.previous
-    reach = REACH * (screen.high - screen.low)
-    low = screen.floor if screen.floor_hits > FLOOR_HITS else screen.low - reach
-    return low, screen.high + reach
+@kernel
+def judge(state: Forecaster, value: float, foreseen: float, last: float, width: float) -> int:
+    """Return a reading's status. The forecast, its band's width and the last value are mapped."""
+    screen, trial, root, status = (
+        state.screen,
+        state.screen.trial,
+        math.sqrt(max(state.waited, 1)),
+        OK,
+    )
+    stuck, limit = (
+        note_repeats(screen.repeats, 0, value),
+        max(REACH * screen.largest * root, LASTING * width),
+    )
+    trusting = state.levels.seen < (1 if screen.hindsight else FEWEST_TO_DOUBT)
+    trusting |= state.plan.kind == ANGLE or (state.borrowed != 0 and 0.0 < trial[N] < TRIAL)
+    returned = (
+        not trusting
+        and screen.former_gain != 0.0
+        and _has_returned(state, value, foreseen, last, limit)
+    )
+    if stuck and (screen.frozen or not returned):
+        status = STUCK
+    elif returned:
+        status = RESTORED
+        _restore(state, value, foreseen, last, limit)
+    elif not (trusting or _fits((value - screen.offset) / screen.gain, foreseen, last, limit)):
+        status = _judge_far(state, value, foreseen)
+    elif screen.far_run:  # It was a spike.
+        size = abs(screen.doubted) / screen.gain
+        screen.largest, trial[N] = screen.largest * YIELDING or size / (2 * LASTING), 0.0
+    elif 0.0 < trial[N] < TRIAL:
+        note_trial(state, value, foreseen)
+        if state.borrowed or int(trial[N]) & (int(trial[N]) - 1) == 0:
+            choose_map(state)
+    mapped, screen.previous = (value - screen.offset) / screen.gain, value
+    screen.frozen = int(status == STUCK or (status == DOUBTED and screen.far_run >= LASTING))
+    if status in (DOUBTED, STUCK):
+        screen.doubted = (mapped - foreseen) * screen.gain
+        return status
+    step = abs(mapped - last) if state.levels.seen else 0.0
+    step = (
+        step / root if trusting or step <= limit else 0.0
+    )  # A pulse that was foreseen is no step.
+    screen.largest, screen.doubted, screen.far_run = max(FADING * screen.largest, step), 0.0, 0.0
+    screen.returns *= 1.0 - 1.0 / state.plan.history
+    if screen.former_gain and 0.0 < trial[N] < TRIAL and not state.borrowed:  # It may yet end.
+        screen.doubted = screen.former_offset + screen.former_gain * mapped - value
+    return status

@@ -1,165 +1,284 @@
-"""Everything a forecaster holds, by name.
+"""Everything a forecaster holds, by name. Time is counted in ticks.
 
-Time is counted in ticks. A channel is the series (channel 0) or an input. The network and the
-blend are learned at a few steps ahead, the knots, and interpolated between them.
+Most summaries come eight at a time, a lane each: eight spans, eight profiles, eight analogs.
+The signal is the series in the model's own units, less what the inputs known ahead explain.
 """
 
 from streamrbf.jit.record import Record, array, count, nested, real, setting
 from streamrbf.jit.vector import Array
-from streamrbf.network.state import FUNCTION, Net
+from streamrbf.signals.doubt import Repeats, Scales
 
 HUGE = 1e100  # Any larger reading is missing, so that squares stay finite.
-LEVELS = 5  # Moving averages of the series, one of them a median.
+TINY = 1e-150
+# The profiles: one of a short cycle, four of the day, two of the week, and the day's rest.
+SHORT, YESTERDAY, QUICK, STEADY, COARSE, LAST_WEEK, WEEKLY, REMAINDER = range(8)
+MIRRORED = 24  # Ticks at the start of `Forecaster.signal` that are repeated after its end.
 INTERVALS = 15  # Between stamps, kept to find the step.
-LASTING = 4  # Far readings in a row that make a change, not a spike.
-# What is kept of an issued forecast, before its experts.
-ORIGIN, ISSUED, WIDTH, EXPERTS = range(4)
-TERMS_AHEAD = 4  # Experts for each input that is known ahead.
+KINDS = None, "counter", "angle"
+_, COUNTER, ANGLE = range(len(KINDS))
+
+
+def lane(*, saved: bool = True) -> Array:
+    return array("lanes", saved=saved)
 
 
 class Plan(Record):
     """What the settings fix."""
 
+    prior: int = setting()  # The address of the starting network, which all forecasters share.
     horizon: int = setting()
     history: int = setting()
-    depth: int = setting()  # The longest lag, plus one.
+    room: int = setting()  # The most bins of a profile.
     n_knots: int = setting()
-    n_lags: int = setting()
-    n_channels: int = setting()
-    n_ahead: int = setting()  # Channels 1 to n_ahead are known ahead.
-    n_profiles: int = setting()
-    n_experts: int = setting()
-    bins: int = setting()
-    knots: Array = array("knots")
-    interpolation: Array = array("horizon", "knots")  # Each knot's share in each step.
-    queue_start: Array = array("knots")  # Each knot's stretch of `Blend.queue`.
-    taps: Array = array("two", "lags")
-    # A profile's period is `multiple` times a count, a duration or, with neither, what is found.
-    counts: Array = array("profiles")
-    durations: Array = array("profiles")
-    multiples: Array = array("profiles")
-    rates: Array = array("profiles")
-    limits: Array = array("profiles")  # On a step, in mean absolute anomalies.
+    n_lessons: int = setting()
+    n_noise_bins: int = setting()
+    n_taps: int = setting()
+    n_inputs: int = setting()
+    n_ahead: int = setting()  # The first inputs are known ahead.
+    max_units: int = setting()
+    finds_cycles: int = setting()
+    kind: int = setting()
+    lowest: float = setting(float)
+    highest: float = setting(float)
+    knots: Array = array("probes")  # Then step 2 and the last knot but one step.
+    taps: Array = array("two", "taps")
+    counts: Array = lane()  # The periods that were given, in ticks
+    durations: Array = lane()  # or in seconds.
 
 
 class Clock(Record):
     """Turns stamps into ticks."""
 
     stamps: int = count()
-    last: float = real()  # The latest stamp.
+    first: float = real()
+    first_value: float = real()
+    before: float = real()
+    last: float = real()
     step: float = real()  # 0 until there are two stamps.
     grid: float = real()  # When the latest tick was due.
     span: float = real()  # The ticks that `step` is averaged over.
-    leap: int = count()  # The ticks that the latest stamp advanced, if that was very many,
-    before_leap: float = real()  # and the stamp before it.
     intervals: Array = array("intervals")
+    weekends: float = real()  # Those that a daily log has left out lately,
+    weekend_stamps: float = real()  # and the stamps that it had in them.
+    zone: int = count(saved=False)  # The address of a `Zone`, or 0 unless the times are dates.
+    zone_in_use: int = count(saved=False)
+    offset: float = real()  # Of local time from UTC,
+    change: float = real()  # until this time,
+    next_offset: float = real()  # and after it.
+    epoch: float = real()  # A local time at which every cycle began.
+    before_leap: float = real()  # The stamp before the latest long gap,
+    after_leap: float = real()  # the one after it,
+    leap_tick: int = count()  # the first one's tick,
+    leap_span: int = count(most="history")  # and how much history there was.
+    old: float = real()  # The latest stamp that was not new,
+    old_run: float = real()  # how many such have followed each other,
+    against: float = real()  # and the evidence that they are right. Negative if they are repeats.
 
 
 class Screen(Record):
-    """Which readings to believe."""
+    """Which readings to believe. signal = (reading - offset) / gain."""
 
-    believed: int = count()
-    low: float = real()
-    high: float = real()
-    floor: float = real()  # The lowest reading ever,
-    floor_hits: float = real()  # and how often it has come lately.
-    previous: float = real()
-    repeats: int = count()
-    usual_repeats: float = real()
-    stuck: int = count()
-    n_doubted: int = count(most="lasting")
-    doubted: Array = array("lasting")
-
-
-class Window(Record):
-    """Running summaries of the channels. Replaying the history rebuilds it."""
-
-    tick: int = count()
-    age: int = count()  # Ticks since the first reading.
-    last: float = real()  # The latest reading, or what stands in for it.
-    movement: float = real()  # The recent mean absolute change.
-    spread: float = real()  # The mean distance from the median.
-    swing: float = real()  # The first profile's variance, lately
-    usual_swing: float = real()  # and in the long run,
-    swing_cross: float = real()  # and its recent covariance with the readings.
-    recent: Array = array("depth", "channels", gaps=True)
-    levels: Array = array("levels")
-    profiles: Array = array("profiles", "bins_of_profile")
-    expected: Array = array("profiles")  # Each profile's value now, before it learned the reading.
-    quick_anomaly: Array = array("profiles")  # Moving averages of reading - expected.
-    slow_anomaly: Array = array("profiles")
-    anomaly_size: Array = array("profiles")
-    misfit: Array = array("baselines")  # How much the series wanders about each baseline.
+    offset: float = real()
+    gain: float = real()
+    former_offset: float = real()
+    former_gain: float = real()  # 0 if there has been no change.
+    returning: float = real()  # Readings in a row that the former map fits too.
+    largest: float = real()  # Of the signal's steps, fading.
+    former_largest: float = real()
+    hindsight: int = count()  # Whether `largest` is known from the first reading on.
+    previous: float = real()  # The latest reading, believed or not.
+    far_run: float = real()
+    frozen: int = count()  # Whether the forecast is `previous`.
+    doubted: float = real()  # How far `previous` was from what was foreseen, if it was doubted.
+    episodes: float = real()
+    lasted: float = real()
+    away: int = count(most="one")  # Whether the map is the newer one,
+    returns: float = real()  # and how often it has gone back to the older lately.
+    trial: Array = lane()  # Sums over the readings since a jump.
+    extremes: Array = lane()  # The lowest and highest readings, their visits and their ticks.
+    repeats: Repeats = nested(Repeats, columns="one")
 
 
-class Ahead(Record):
-    """The inputs that are known ahead."""
+class Levels(Record):
+    """Summaries of the signal that know of no cycle."""
 
-    seen: Array = array("ahead")
-    value: Array = array("ahead")
-    previous: Array = array("ahead")
-    smooth: Array = array("ahead")
-    mean: Array = array("ahead")
-    low: Array = array("ahead")
-    high: Array = array("ahead")
-    doubted: Array = array("ahead")  # Far values in a row.
+    seen: float = real()
+    last: float = real()
+    means: Array = lane()
+    medians: Array = lane()  # The last two lanes are a low and a high quantile.
+    lines: Array = lane()
+    slopes: Array = lane()
+    mean_misses: Array = lane()
+    median_misses: Array = lane()
+    line_misses: Array = lane()
+    variogram: Array = lane()
+    recent_variogram: Array = lane()
+    habits: Array = lane()
 
 
-class Blend(Record):
-    """At each knot, a median regression of what happened on what the experts said."""
+class Cycles(Record):
+    """Each profile's cycle, and the place in it."""
 
-    queue: Array = array("issued", "queued", gaps=True)
-    gram: Array = array("pairs", "knots")  # The lower triangle, row by row.
-    cross: Array = array("experts", "knots")
-    weights: Array = array("experts", "knots")
-    fitted: Array = array("knots")  # Outcomes in the sums,
-    judged: Array = array("knots")  # and in the histogram.
-    error_size: Array = array("knots")
-    recent_error: float = real()  # One step ahead.
-    histogram: Array = array("knots", "error_bins")
+    found: Array = array("two")  # A short cycle and a main one, or 0.
+    periods: Array = lane()  # In ticks. 0 for a profile that is not in use.
+    durations: Array = lane()  # In seconds, if it keeps to the clock.
+    phases: Array = lane()  # In ticks.
+    bins: Array = lane()
+
+
+class Profiles(Record):
+    """The shapes of the cycles. An anomaly is the signal less a profile."""
+
+    age: Array = lane()  # In ticks.
+    seen: Array = lane()  # Readings since the first cycle ended.
+    table: Array = array("profiles", "bins")
+    expected: Array = lane()  # Before the profile learned the latest reading.
+    anomaly: Array = lane()
+    smoothed: Array = array("smoothings", "lanes")
+    misses: Array = array("misses", "lanes")
+    middle: Array = lane()
+    swing: Array = array("two", "lanes")
+    drift: Array = lane()
+    best: int = count(most="lanes")  # The profile that foresees best, or 8 for none.
+    noise: Array = array("two", "noise_bins")  # The size of its errors, by phase,
+    errors: Array = lane()  # and lately.
+    rhythm: Array = lane()  # How well each of those foretells the next size.
+
+
+class Analogs(Record):
+    """The earlier moments that are most like the present, best first."""
+
+    lags: Array = lane()  # 0 for none.
+    distances: Array = lane()
+
+
+class Lessons(Record):
+    """Forecasts that wait for their outcomes, and what earlier ones have taught."""
+
+    count: float = real()
+    opened: Array = array("lessons")  # The tick of each, or 0.
+    candidates: Array = array("waiting", "candidates")
+    issued: Array = array("issued", "probes")
+    features: Array = array("lessons", "features")
+    misses: Array = array("knots", "candidates")
+    recent_misses: Array = array("knots", "candidates")
+
+
+class Mixture(Record):
+    """What the gate has chosen at each knot, and what that comes to at the origin."""
+
+    due: float = real()  # Readings until the gate is asked again,
+    calm: float = real()  # unless the errors' size has left this.
+    weights: Array = array("knots", "experts_in_all")
+    widths: Array = array("knots", "spreads")
+    margins: Array = array("two", "knots")
+    experts: Array = array("experts", "lanes")
+    courses: Array = array("knots", "courses")
+    corrections: Array = array("knots")
+
+
+class Calibration(Record):
+    """How the errors have compared with the band."""
+
+    stretch: Array = array("two", "knots")  # Of the widths below and above, less 1.
+    bias: Array = array("knots")  # Of the median, in the least of the candidates' misses.
+    by_phase: Array = array("noise_bins")  # And a further one for the time of day.
+    histograms: Array = array("three", "error_bins")  # Below, above, and one step ahead.
     increment: float = real()
-    # The forecast is the latest reading + offset + Σ slope * (profile - latest reading).
-    offsets: Array = array("knots")
-    slopes: Array = array("baselines", "knots")
-    shapes: Array = array("baselines", "knots", saved=False)  # profile - latest reading
-    experts: Array = array("experts", "knots", saved=False)
-    outcome: Array = array("knots", saved=False)
-    weight: Array = array("knots", saved=False)
+    surprise_increment: float = real()
+    likeness: Array = lane()  # Of the errors at pairs of steps.
+
+
+class Regression(Record):
+    """Weights with a shared covariance."""
+
+    weights: Array = array("outputs", "terms")
+    covariance: Array = array("terms", "terms")
+    variances: Array = array("terms")  # The prior's.
+    terms: Array = array("terms", saved=False)
+    product: Array = array("terms", saved=False)
+
+
+class Units(Record):
+    """The sensor's own network, which learns what the gate's forecasts miss."""
+
+    n_units: int = count(most="units")
+    centers: Array = array("features", "units")
+    usual: float = real()  # Its mean squared error.
+    relevance: Array = array("features")
+    mass: Array = array("units")
+    features: Array = array("features")
+    said: Array = array("knots")
+    agreement: Array = array("two", "knots")  # Of what it said with what was missed.
+    regression: Regression = nested(Regression, outputs="knots", terms="own_terms")
+
+
+class Inputs(Record):
+    """The inputs, as they are believed, and the signal's response to those known ahead."""
+
+    seen: Array = array("inputs")
+    latest: Array = array("inputs")
+    variances: Array = array("inputs")
+    scales: Scales = nested(Scales, columns="inputs")
+    held: Array = array("held", "history", gaps=True)  # The series, then each input's last value.
+    now: Array = array("ahead", "lanes")
+    then: Array = array("ahead", "lanes")
+    baseline: Array = array("response_terms")
+    sums: Array = array("response_sums")
+    regression: Regression = nested(Regression, outputs="one", terms="response_terms")
 
 
 class Forecaster(Record):
     """One forecaster."""
 
-    owned = {name: f"net.{path}" for name, path in FUNCTION.items()} | {
+    owned = {  # noqa: RUF012
         "stamps": "clock.stamps",
+        "first time": "clock.first",
+        "time before last": "clock.before",
         "last time": "clock.last",
         "step": "clock.step",
         "time due": "clock.grid",
-        "ticks": "window.tick",
-        "ticks since the first reading": "window.age",
+        "weekends left out": "clock.weekends",
+        "ticks": "tick",
+        "ticks remembered": "span",
+        "ticks since the last believed": "waited",
         "history": "history",  # Tick t is in column t % its length.
-        "periods": "periods",
-        "profiles": "window.profiles",
-        "baseline": "baseline",
+        "cycles found": "cycles.found",
+        "periods": "cycles.periods",
+        "phases": "cycles.phases",
+        "bins": "cycles.bins",
+        "profiles": "profiles.table",
+        "profile ages": "profiles.age",
+        "offset": "screen.offset",
+        "gain": "screen.gain",
+        "counts": "counts",
     }
 
     plan: Plan = nested(Plan, saved=False)
-    inputs: Array = array("extra_channels", saved=False)  # In: the reading's inputs.
+    given: Array = array("inputs", saved=False)  # In: the reading's inputs.
 
+    tick: int = count()
+    waited: int = count()  # Ticks since the origin, which is the latest believed reading.
+    span: int = count(most="history")  # How many ticks of the history are filled.
+    whole: int = count()  # Whether the history still holds all that has been learned.
+    borrowed: int = count()  # Whether that was learned from another sensor.
+    review_in: float = real()  # Readings. Under -1, the review plays the history again.
+    digest: int = count()  # A hash of the readings' rises and falls.
+    status: int = count(most="last_status")
+    counts: Array = array("statuses")
     surprise: float = real()
-    lessons: int = count()  # Readings since the periods or the baseline changed.
-    widened_at: int = count()  # How many readings came before the newest input.
-    refit_in: float = real()
-    digest: int = count()  # A hash of the readings.
-    baseline: int = count(most="profiles")  # 0 for none, or 1 + the profile.
-    periods: Array = array("profiles")  # In ticks. 0 while unknown.
+    miss: float = real()  # The latest reading's error, over the band's reach.
+    history: Array = array("channels", "history", gaps=True)  # As read: the series, and the inputs.
+    signal: Array = array("mirrored_history", gaps=True)
     clock: Clock = nested(Clock)
+    cycles: Cycles = nested(Cycles)
+    # What follows is learned from the history, and emptied to learn it again.
     screen: Screen = nested(Screen)
-    window: Window = nested(Window)
-    ahead: Ahead = nested(Ahead)
-    blend: Blend = nested(Blend)
-    history: Array = array("channels", "history", gaps=True)
-    # The network's inputs and the baseline's forecasts, until all their outcomes are in.
-    past_inputs: Array = array("horizon", "inputs", gaps=True)
-    past_baselines: Array = array("horizon", "knots", gaps=True)
-    net: Net = nested(Net)
+    levels: Levels = nested(Levels)
+    profiles: Profiles = nested(Profiles)
+    analogs: Analogs = nested(Analogs)
+    lessons: Lessons = nested(Lessons)
+    mixture: Mixture = nested(Mixture)
+    calibration: Calibration = nested(Calibration)
+    units: Units = nested(Units)
+    inputs: Inputs = nested(Inputs)

@@ -1,115 +1,149 @@
-"""One reading's learning, in order. Every interface comes through here."""
+"""One tick's learning, in order: for a reading as it comes, and for the history played again."""
 
 import math
 
-from streamrbf.forecasting.blend import issue, judge, note_ahead, skip_issue, surprise
-from streamrbf.forecasting.clock import advance
-from streamrbf.forecasting.experts import consult
-from streamrbf.forecasting.replay import (
-    FEW_TICKS,
-    RECALLED,
-    UNASKED,
-    median_weight,
-    outcomes,
-    review,
-)
-from streamrbf.forecasting.screening import forget_issued, screened
-from streamrbf.forecasting.state import HUGE, ORIGIN, Forecaster
-from streamrbf.forecasting.window import baseline, features, push
+from streamrbf.forecasting.bounds import bounds, note_extremes
+from streamrbf.forecasting.calibration import calibrate, note_surprise, standardized
+from streamrbf.forecasting.experts import candidates, consult
+from streamrbf.forecasting.gate import ask_gate
+from streamrbf.forecasting.history import store
+from streamrbf.forecasting.inputs import hold_inputs
+from streamrbf.forecasting.lessons import close_lesson, is_complete, new_lesson, outcome
+from streamrbf.forecasting.maps import begin_borrowed
+from streamrbf.forecasting.prediction import band_at, mix
+from streamrbf.forecasting.response import learn_response, present_effect
+from streamrbf.forecasting.screening import judge
+from streamrbf.forecasting.state import ANGLE, TINY, Forecaster
+from streamrbf.forecasting.summaries import summarize
+from streamrbf.forecasting.units import ask_units, teach_units
 from streamrbf.jit.compiler import allocating, inlined, kernel
-from streamrbf.jit.linalg import copy, fill, is_picked
-from streamrbf.jit.vector import float_bits
-from streamrbf.network.forward import predict
-from streamrbf.network.issued import ON_TIME
-from streamrbf.network.step import teaches, update
+from streamrbf.jit.linalg import copy, zeros
+from streamrbf.jit.lowering import scratch
+from streamrbf.network.state import DOUBTED, GUESSED, OK, SKIPPED, STUCK
+from streamrbf.signals.doubt import FEWEST_TO_DOUBT, REACH
 
-SOON = 16.0
+GATE_EVERY = 24.0  # Readings, once the sensor is no longer young.
+UNEASY = 2.5  # The gate is asked sooner if the errors grow or shrink by this factor.
+N_ISSUED = 5
+CHANGE, SAID, CORRECTION, BELOW, ABOVE = range(N_ISSUED)  # What a lesson keeps of a forecast.
 
 
 @kernel
-def _pass_gap(state: Forecaster, ticks: int) -> None:
-    """Let ticks pass with no reading. Past the length of the history, more cost nothing."""
-    plan, window = state.plan, state.window
-    walked = min(abs(ticks), plan.history)
-    if walked != ticks:
-        forget_issued(state)
-        window.tick = max(window.tick + ticks - walked, 0)
-    for _ in range(walked):
-        for channel in range(plan.n_channels):
-            state.history[channel, (window.tick + 1) % plan.history] = math.nan
-        push(state)
-        skip_issue(state)
-        state.past_baselines[window.tick % plan.horizon, 0] = math.nan
-
-
-@inlined
-def _teach_network(state: Forecaster) -> None:
-    """Learn from the tick one horizon ago, whose last outcome has just come."""
-    net, tick, horizon = state.net, state.window.tick, state.plan.horizon
-    baselines = state.past_baselines[tick % horizon]
-    picked = state.lessons < FEW_TICKS or is_picked(tick, RECALLED)
-    if picked and net.fitted and baselines[0] == baselines[0]:
-        copy(state.past_inputs[tick % horizon], net.inputs)
-        outcomes(state, tick - horizon, baselines, net.targets)
-        predict(net, False)
-        net.weight = median_weight(state, net.targets, net.prediction)
-        if teaches(net):
-            update(net, ON_TIME)
-        if net.refit_in < 0.5 * UNASKED:
-            state.refit_in, net.refit_in = min(state.refit_in, SOON + state.digest % 16), UNASKED
-
-
-@inlined
-def _look_ahead(state: Forecaster, known: bool) -> None:
-    net, plan, row = state.net, state.plan, state.window.tick % state.plan.horizon
-    features(state, net.inputs)
-    copy(net.inputs, state.past_inputs[row])
-    if net.fitted:
-        predict(net, False)
-    else:
-        fill(net.prediction, 0.0)
-    consult(state)
-    if known:
-        issue(state)
-        window, j = state.window, state.baseline - 1
-        start = 2.0 * window.last - window.expected[j] if j >= 0 else window.last
-        for knot in range(plan.n_knots):
-            state.past_baselines[row, knot] = start + state.blend.shapes[state.baseline, knot]
-    else:
-        skip_issue(state)
-        state.past_baselines[row, 0] = math.nan
+def _issue(state: Forecaster, slot: int) -> None:
+    """Keep the forecast from the origin in a lesson."""
+    plan, lessons, ahead = state.plan, state.lessons, scratch()
+    issued = lessons.issued[N_ISSUED * slot :]
+    copy(state.units.features, lessons.features[slot])
+    copy(state.units.said, issued[SAID])
+    for probe in range(plan.n_knots + 2):
+        change, below, above = band_at(state, plan.knots[probe], ahead)
+        issued[CHANGE, probe], issued[BELOW, probe], issued[ABOVE, probe] = change, below, above
+        if probe < plan.n_knots:
+            candidates(state, ahead, lessons.candidates[slot * plan.n_knots + probe])
+            issued[CORRECTION, probe] = state.mixture.corrections[probe]
 
 
 @allocating
-def learn(state: Forecaster, value: float, time: float) -> bool:
-    """Learn a reading, with its inputs in `state.inputs`. Return False if its stamp is not new.
+def _learn_lesson(state: Forecaster, slot: int) -> None:
+    plan, screen, issued = state.plan, state.screen, state.lessons.issued[N_ISSUED * slot :]
+    work, (low, high) = zeros(3, plan.n_knots + 2), bounds(state)
+    start = state.signal[int(state.lessons.opened[slot]) % plan.history]
+    low, high = (
+        (low - screen.offset) / screen.gain - start,
+        (high - screen.offset) / screen.gain - start,
+    )
+    for probe in range(plan.n_knots + 2):
+        change = outcome(state, slot, probe)
+        bounded = (
+            issued[CHANGE, probe]
+            if plan.n_ahead or plan.kind
+            else min(max(issued[CHANGE, probe], low), high)
+        )
+        on_bound = min(abs(change - low), abs(change - high)) < 1e-9 * issued[ABOVE, probe]
+        work[0, probe] = (
+            math.nan
+            if on_bound and bounded != issued[CHANGE, probe]
+            else standardized(
+                change - issued[CHANGE, probe], issued[BELOW, probe], issued[ABOVE, probe]
+            )
+        )
+        work[1, probe] = change - bounded + issued[CORRECTION, probe]
+        work[2, probe] = 0.5 * (issued[BELOW, probe] + issued[ABOVE, probe]) + TINY
+    calibrate(state, work[0], state.lessons.opened[slot])
+    teach_units(state, state.lessons.features[slot], work[1], issued[SAID], work[2])
+    close_lesson(state, slot)
 
-    NaN is a missing value, input or stamp.
-    """
-    plan, window = state.plan, state.window
-    ticks, state.surprise = advance(state.clock, time), 0.0
-    if ticks == 0:
-        return False
-    if ticks != 1:
-        _pass_gap(state, ticks - 1)
-    foreseen = baseline(state, 1)
-    reading, slot = screened(state, value, foreseen), (window.tick + 1) % plan.history
-    state.history[0, slot] = reading
-    for channel in range(1, plan.n_channels):
-        given = state.inputs[channel - 1]
-        state.history[channel, slot] = given if abs(given) <= HUGE else math.nan
-    note_ahead(state)
-    push(state)
-    known = reading == reading
-    if abs(value) <= HUGE and (not known or math.isnan(state.blend.queue[ORIGIN, 0])):
-        state.surprise = surprise(state, value - foreseen)  # No forecast is there to judge it by.
-    _teach_network(state)
-    if known:
-        judge(state, reading)
-        state.digest = (31 * state.digest + float_bits(reading) % 1_000_003) % 1_000_003
-        state.lessons += 1
-        state.refit_in -= 1.0
-        if state.refit_in <= 0.0:
-            review(state)
-    _look_ahead(state, known)
-    return True
+
+@allocating
+def _look_ahead(state: Forecaster) -> None:
+    """At a new origin: learn from the lessons that are complete, and forecast."""
+    mixture, size = state.mixture, state.profiles.errors[1]
+    for slot in range(state.plan.n_lessons):
+        if is_complete(state, slot):
+            _learn_lesson(state, slot)
+    mixture.due -= 1.0
+    if mixture.due <= 0.0 or not mixture.calm <= UNEASY * size <= UNEASY**2 * mixture.calm:
+        mixture.due, mixture.calm = min(state.levels.seen / 16.0, GATE_EVERY), size
+        ask_gate(state)
+    ask_units(state)
+    mix(state)
+    slot = new_lesson(state)
+    if slot >= 0:
+        _issue(state, slot)
+
+
+@inlined
+def _mapped(state: Forecaster, reading: float, near: float) -> float:
+    """Return a reading in the model's units. An angle takes the turn that is nearest."""
+    plan, value = state.plan, (reading - state.screen.offset) / state.screen.gain
+    turn = (plan.highest - plan.lowest) / state.screen.gain
+    return value + turn * math.floor((near - value) / turn + 0.5) if plan.kind == ANGLE else value
+
+
+@allocating
+def absorb(state: Forecaster, ticks: int, local_time: float) -> int:
+    """Learn the history's latest tick, which is this many after the last. Return a status."""
+    plan, screen, levels = state.plan, state.screen, state.levels
+    reading, guessed = state.history[0, state.tick % plan.history], hold_inputs(state, ticks)
+    effect = present_effect(state, ticks) if plan.n_ahead else 0.0
+    if not plan.lowest <= reading <= plan.highest and (plan.kind != ANGLE or reading != reading):
+        return SKIPPED
+    if not levels.seen:
+        screen.offset = reading
+    change, below, above = band_at(state, float(max(state.waited, 1)), scratch())
+    last, foreseen = levels.last + effect, levels.last + change + effect
+    if state.borrowed and not screen.former_gain:
+        begin_borrowed(state, reading, foreseen)
+    elif levels.seen > 2.0:
+        note_surprise(state, standardized(_mapped(state, reading, last) - foreseen, below, above))
+    status = judge(state, reading, foreseen, last, below + above)
+    if status in (DOUBTED, STUCK):
+        return status
+    value = _mapped(state, reading, last)
+    if plan.n_ahead:
+        learn_response(state, value)
+    note_extremes(state, reading)
+    summarize(state, value - effect, local_time)
+    _look_ahead(state)
+    return GUESSED if guessed and status == OK else status
+
+
+@allocating
+def amend(state: Forecaster, reading: float) -> int:
+    """Let a further reading within the origin's tick take the place of the one before."""
+    screen, levels, slot = state.screen, state.levels, state.tick % state.plan.history
+    before = _mapped(state, screen.previous, levels.last)
+    change = _mapped(state, reading, before) - before
+    if not state.plan.lowest <= reading <= state.plan.highest:
+        return SKIPPED
+    if abs(change) > REACH * screen.largest and levels.seen > FEWEST_TO_DOUBT:
+        return DOUBTED
+    state.history[0, slot] = screen.previous = reading
+    levels.last += change
+    for j in range(len(state.profiles.anomaly)):
+        state.profiles.anomaly[j] += change if state.profiles.seen[j] else 0.0
+    store(state, state.tick, levels.last)
+    note_extremes(state, reading)
+    consult(state)
+    mix(state)
+    return OK

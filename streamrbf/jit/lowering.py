@@ -8,22 +8,25 @@ from typing import Any, TypeVar
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
     infer_getattr,
     intrinsic,
+    lower_builtin,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
     overload,
     register_model,
+    type_callable,
     typeof_impl,
     unbox,
 )
 
 from streamrbf.jit.record import Record
-from streamrbf.jit.vector import Array
+from streamrbf.jit.vector import LANES, Array
 
 R = TypeVar("R", bound=Record)
 _INDEX = ir.IntType(64)
@@ -89,7 +92,6 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) ->
     return view
 
 
-@lower_getattr_generic(RecordType)
 def _get(context: Any, builder: Any, record_type: RecordType, record: Any, name: str) -> Any:
     kind = record_type.field_type(name)
     if name == "block":
@@ -104,6 +106,9 @@ def _get(context: Any, builder: Any, record_type: RecordType, record: Any, name:
     offset, *shape = (_load(builder, _slot(builder, record, slot), fixed=True) for slot in slots)
     data = builder.gep(record, [offset])
     return _view(context, builder, kind, data, shape) if shape else data
+
+
+lower_getattr_generic(RecordType)(_get)
 
 
 @lower_setattr_generic(RecordType)
@@ -129,3 +134,50 @@ def opener(kind: type[R]) -> Callable[[int], R]:
 
     overload(record_at)(lambda address: lambda address: cast(address))
     return record_at
+
+
+def scratch() -> Array:
+    """Return eight rows of eight to work in, on the stack: they end with the kernel that asked."""
+    return np.empty((LANES, LANES))
+
+
+@type_callable(scratch)
+def _scratch_typing(context: Any) -> Any:
+    return lambda: types.float64[:, ::1]
+
+
+@lower_builtin(scratch)
+def _scratch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = cgutils.alloca_once(builder, ir.DoubleType(), size=LANES * LANES)
+    return _view(context, builder, signature.return_type, data, [_INDEX(LANES)] * 2)
+
+
+def empty(record: Record) -> None:
+    """Set every number of a record to 0."""
+    for name, part in record.fields.items():
+        if part.kind is Array:
+            getattr(record, name)[:] = 0.0
+        elif part.kind in (float, int):
+            setattr(record, name, 0)
+        else:
+            empty(getattr(record, name))
+
+
+type_callable(empty)(lambda context: lambda record: types.none)
+
+
+@lower_builtin(empty, RecordType)
+def _empty(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def clear(record: RecordType, address: Any) -> None:
+        for name, part in record.kind.fields.items():
+            kind, value = record.field_type(name), _get(context, builder, record, address, name)
+            if part.kind is Array:
+                view = context.make_array(kind)(context, builder, value)
+                cgutils.memset(builder, view.data, builder.mul(view.nitems, view.itemsize), 0)
+            elif part.kind in (float, int):
+                builder.store(_INDEX(0), _slot(builder, address, part.slot))
+            else:
+                clear(RecordType(part.kind), value)
+
+    clear(signature.args[0], args[0])
+    return context.get_dummy_value()

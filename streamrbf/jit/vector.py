@@ -177,6 +177,15 @@ def rounded(v: Vector) -> Vector:
     return np.rint(v)
 
 
+def floor(v: Vector) -> Vector:
+    return np.floor(v)
+
+
+def pick(values: Array, indexes: Vector) -> Vector:
+    """Return the values at these whole positions, counted row by row."""
+    return values.ravel()[indexes.astype(int)]
+
+
 def power_of_two(exponent: Vector) -> Vector:
     """Return 2 ** exponent, for whole exponents from -1022 to 1023."""
     return 2.0**exponent
@@ -216,6 +225,7 @@ _define(abs, [_vector(_vector)], lambda b, v: _intrinsic(b, "fabs", v))
 _define(sqrt, [_vector(_vector)], lambda b, v: _intrinsic(b, "sqrt", v))
 _define(log, [_vector(_vector)], lambda b, v: _intrinsic(b, "log", v))
 _define(rounded, [_vector(_vector)], lambda b, v: _intrinsic(b, "rint", v))
+_define(floor, [_vector(_vector)], lambda b, v: _intrinsic(b, "floor", v))
 _define(power_of_two, [_vector(_vector)], _emit_power_of_two)
 _define(float_bits, [types.int64(types.float64)], lambda b, value: b.bitcast(value, _INDEX))
 _define(splat, [_vector(types.float64)], _splat)
@@ -306,3 +316,22 @@ def _read(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def _write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     builder.store(args[2], _address(context, builder, signature, args), align=8)
     return context.get_dummy_value()
+
+
+@infer_global(pick)
+class _PickTyping(_Template):
+    def generic(self, args: Any, kws: Any) -> Any:
+        return _vector(*args) if args[1] == _vector and args[0].layout == "C" else None
+
+
+@lower_builtin(pick, types.Array, _vector)
+def _pick(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    indexes, picked = builder.fptosi(args[1], ir.VectorType(_INT, LANES)), _FLOATS(None)
+    for lane in map(_INT, range(LANES)):
+        index = builder.sext(builder.extract_element(indexes, lane), _INDEX)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+        value = builder.load(builder.gep(array.data, [index]))
+        picked = builder.insert_element(picked, value, lane)
+    return picked

@@ -8,6 +8,7 @@ Broomhead and Lowe (1988), Multivariable functional interpolation and adaptive n
 import math
 
 from streamrbf.jit.compiler import inlined, kernel
+from streamrbf.jit.lanes import exp
 from streamrbf.jit.vector import (
     Array,
     Vector,
@@ -16,8 +17,6 @@ from streamrbf.jit.vector import (
     log,
     maximum,
     positions,
-    power_of_two,
-    rounded,
     splat,
     sqrt,
     total,
@@ -34,23 +33,6 @@ from streamrbf.network.state import (
     Layer,
     Net,
 )
-
-LN2 = math.log(2)
-LOWEST_EXPONENT = -80.0  # Products of smaller activations would be denormal, which is slow.
-
-
-@inlined
-def exp(x: Vector) -> Vector:
-    """e^x = 2^n e^r with |r| <= ln(2) / 2, and e^r by its Taylor series, to 1e-14."""
-    x = maximum(x, LOWEST_EXPONENT)
-    n = rounded(x * (1 / LN2))
-    r = x - n * LN2
-    r2 = r * r
-    r4 = r2 * r2
-    low = (1.0 + r) + r2 * (1 / 2 + r * (1 / 6))
-    middle = (1 / 24 + r * (1 / 120)) + r2 * (1 / 720 + r * (1 / 5040))
-    high = (1 / 40320 + r * (1 / 362880)) + r2 * (1 / 3628800 + r * (1 / 39916800))
-    return (low + r4 * (middle + r4 * high)) * power_of_two(n)
 
 
 @inlined

@@ -35,17 +35,13 @@ NETWORK = FUNCTION | {
     "row numbers": "memory.born",
     "row regimes": "memory.regime",
 }
-FORECASTER = {name: f"net.{path}" for name, path in FUNCTION.items()} | {
+FORECASTER = {
     "stamps": "clock.stamps",
     "last time": "clock.last",
     "step": "clock.step",
     "time due": "clock.grid",
     "ticks": "window.tick",
-    "ticks since the first reading": "window.age",
     "history": "history",
-    "periods": "periods",
-    "profiles": "window.profiles",
-    "baseline": "baseline",
 }
 SENSOR = {
     "paused": "paused",
@@ -104,18 +100,40 @@ def _detector(settings: State, state: State) -> State:
 
 
 def _forecaster(settings: State, state: State) -> State:
+    """The fields may have a row for each member of a fleet."""
     fields, horizon, knots = state["fields"], settings["horizon"], [0]
-    n = fields["blend.fitted"].shape[-1]
+    n = max(fields["blend.fitted"].shape[-1], 8 * (settings["knots"] is None), 2)
+    horizon = max(horizon, n)
     bend = max(math.log(horizon / n), 1.0) * 2.0
     for i in range(n):
-        step = 1 + (horizon - 1) * math.expm1(bend * i / max(n - 1, 1)) / math.expm1(bend)
+        step = 1 + (horizon - 1) * math.expm1(bend * i / (n - 1)) / math.expm1(bend)
         knots.append(min(max(int(step + 0.4), knots[-1] + 1), horizon - n + i + 1))
     defaults = {"lags": [1, 2, 4], "input_lags": [0, 1, 2, 3, 4, 6, 9]}
     resolved = {
         name: lags if settings[name] is None else settings[name] for name, lags in defaults.items()
     }
-    resolved |= {"knots": knots[1:], "history": fields["history"].shape[-1]}
-    return state | {"resolved": resolved, "forecaster": _picked(FORECASTER, fields)}
+    own, profiles = _picked(FORECASTER, fields), fields["window.profiles"]
+    length, (*each, n_profiles, bins) = own["history"].shape[-1], profiles.shape
+    resolved |= {"knots": knots[1:], "history": length, "bins": bins}
+    zero, ticks = 0.0 * own["step"], np.asarray(own["ticks"])
+    rows = np.minimum(
+        [0, 1, 1, 0, 0, 3, 2, 4], n_profiles - 1
+    )  # Its steady, quick and longer ones.
+    periods = fields["periods"][..., rows] if n_profiles else np.zeros((*each, 8))
+    own |= {
+        "first time": own["last time"] - ticks * own["step"],
+        "time before last": own["last time"] - own["step"],
+        "ticks remembered": np.minimum(ticks, length),
+        "ticks since the last believed": 0 * ticks,
+        "cycles found": periods[..., :2] * [0, settings["period"] is None],
+        "periods": periods,
+        "phases": ticks[..., None] % np.maximum(periods, 1),
+        "bins": np.clip(np.floor(periods + 0.5), 1, max(bins, 1)),
+        "profiles": profiles[..., rows, :] if n_profiles else np.zeros((*each, 8, 0)),
+        "profile ages": np.asarray(fields["window.age"])[..., None] + np.zeros(8),
+        "counts": ticks[..., None] * np.eye(9)[0],
+    } | {"weekends left out": zero, "offset": zero, "gain": zero + 1.0}
+    return state | {"resolved": resolved, "forecaster": own, "zone": None}
 
 
 def _fleet(settings: State, state: State) -> State:
@@ -124,7 +142,11 @@ def _fleet(settings: State, state: State) -> State:
         sorted(state["cohorts"], key=lambda c: c["places"][0]),
     )
     pools = [_forecaster(model, part) | {"time_kind": None} for part in parts]
-    return state | {"pools": pools} | {f"pool {n}": p["forecaster"] for n, p in enumerate(pools)}
+    return (
+        state
+        | {"pools": pools, "zone": None}
+        | {f"pool {n}": p["forecaster"] for n, p in enumerate(pools)}
+    )
 
 
 def _soft_sensor(settings: State, state: State) -> State:

@@ -21,7 +21,7 @@ def bin_of(squared_ratio: float) -> int:
 
 
 @inlined
-def _upper_edge(index: int) -> float:
+def upper_edge(index: int) -> float:
     return (SMALLEST * 2.0 ** (index // PER_OCTAVE) * (1.0 + 0.5 * (index % PER_OCTAVE))) ** 0.5
 
 
@@ -66,8 +66,8 @@ def quantile(histogram: Array, increment: float, level: float) -> float:
     for index in range(BINS):
         if histogram[index] > 0.0:
             if below + histogram[index] >= wanted:
-                lower = _upper_edge(index - 1) if index else 0.0
-                return lower + (_upper_edge(index) - lower) * (wanted - below) / histogram[index]
+                lower = upper_edge(index - 1) if index else 0.0
+                return lower + (upper_edge(index) - lower) * (wanted - below) / histogram[index]
             below += histogram[index]
             highest = index
-    return max(_upper_edge(max(highest, 0)), (1.0 - level) ** -0.5)  # Chebyshev's bound.
+    return max(upper_edge(max(highest, 0)), (1.0 - level) ** -0.5)  # Chebyshev's bound.

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrbf.jit.vector import Array
+from streamrbf.tables.calendars import ZoneName, zone_of
 from streamrbf.tables.frames import as_frame, floats, holds_times, read_column, read_table
-from streamrbf.tables.times import Kind, choose_clock, index_of_times, read_times
+from streamrbf.tables.times import ZONED, Kind, choose_clock, index_of_times, read_times
 
 
 class Readings(NamedTuple):
@@ -16,6 +17,28 @@ class Readings(NamedTuple):
     inputs: Array
     kind: Kind
     times: Array  # NaN where there is none.
+    zone: ZoneName | None = None
+
+    def order(self) -> Array | slice:
+        """Return the rows in time order. One without a time stays after the row before it.
+
+        A table that rises, but for stamps that are off by more than all the time that it covers,
+        is left as it is: those are a clock's faults, and the order is the truth.
+        """
+        known = self.times == self.times
+        steps = np.diff(self.times[known])
+        falls, rises = -steps[steps < 0], steps[steps > 0]
+        if not len(falls) or (
+            len(rises) > 4 * len(falls) and falls.min() > 2 * len(steps) * np.median(rises)
+        ):
+            return slice(None)
+        latest = np.maximum.accumulate(np.where(known, np.arange(len(known)), known.argmax()))
+        return np.argsort(self.times[latest], kind="stable")
+
+    def rows(self, rows: Array | slice) -> "Readings":
+        return self._replace(
+            values=self.values[rows], inputs=self.inputs[rows], times=self.times[rows]
+        )
 
 
 def _times_within(data: Any) -> Any:
@@ -47,4 +70,11 @@ def read_readings(y: Any, X: Any = None, t: Any = None, target: Hashable = None)
             raise ValueError(f"X has {len(table)} rows, for {len(values)} readings.")
         names, inputs = names + more, np.hstack([inputs, table])
     kind, times = (None, np.full(len(values), np.nan)) if t is None else read_times(t)
-    return Readings(values, names, inputs, kind, read_column(times, "t", len(values)))
+    return Readings(
+        values,
+        names,
+        inputs,
+        kind,
+        read_column(times, "t", len(values)),
+        zone_of(t) if kind == ZONED else None,
+    )

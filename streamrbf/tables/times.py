@@ -13,6 +13,7 @@ import numpy as np
 
 from streamrbf.checks import is_whole
 from streamrbf.jit.vector import Array
+from streamrbf.tables.calendars import ZoneName, tzinfo
 from streamrbf.tables.values import is_datetime, is_missing, is_number
 
 NUMBER, DURATION = "number", "duration"
@@ -122,17 +123,19 @@ def write_times(kind: Kind, numbers: Array) -> Array:
     return since if kind == DURATION else np.datetime64(0, "us") + since
 
 
-def write_time(kind: Kind, number: float) -> Any:
-    """Undo `read_time`. A time with a zone comes back in UTC."""
+def write_time(kind: Kind, number: float, zone: ZoneName | None = None) -> Any:
+    """Undo `read_time`."""
     if kind in (None, NUMBER):
         return number
     since = dt.timedelta(seconds=number)
-    return since if kind == DURATION else _EPOCHS[str(kind)] + since
+    if kind == ZONED:
+        return (_EPOCHS[ZONED] + since).astimezone(tzinfo(zone))
+    return since if kind == DURATION else _EPOCHS[NAIVE] + since
 
 
-def write_index(kind: Kind, numbers: Array) -> Any:
+def write_index(kind: Kind, numbers: Array, zone: ZoneName | None = None) -> Any:
     """Undo `read_times`, into a pandas index. Without times, it counts the rows."""
     import pandas as pd
 
     index = pd.Index(write_times(kind, numbers)) if kind else pd.RangeIndex(len(numbers))
-    return index.tz_localize("UTC") if kind == ZONED else index
+    return index.tz_localize("UTC").tz_convert(tzinfo(zone)) if kind == ZONED else index

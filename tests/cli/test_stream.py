@@ -69,8 +69,8 @@ SPELLINGS = {
 @pytest.mark.parametrize("spell, options", SPELLINGS.values(), ids=SPELLINGS)
 def test_every_spelling_gives_the_same_answers(command, tank, spell, options):
     table = tank[["time", "level"]][:30]
-    plain = command("stream --checkpoint plain", stdin=as_json(table))
-    other = command(f"{STREAM} {options}", stdin=spell(table))
+    plain = command("stream --checkpoint plain --period 5", stdin=as_json(table))
+    other = command(f"{STREAM} --period 5 {options}", stdin=spell(table))
     assert answers(other, "value", "forecast") == answers(plain, "value", "forecast")
 
 

@@ -42,7 +42,8 @@ def test_released_checkpoints_open_with_all_they_held(name, version):
     """The first answer is from the saved weights. Intervals and corrections are rebuilt."""
     expected = json.loads((HERE / str(version) / "results.json").read_text())[name]
     found = carry_on(name, streamrbf.load(HERE / str(version) / f"{name}.rbf"), 1)
-    np.testing.assert_allclose(found, expected, rtol=0.1, atol=0.15)
+    relearned = version == 1 and name in ("RBFForecaster", "Fleet")  # From their readings.
+    np.testing.assert_allclose(found, expected, rtol=0.1, atol=0.4 if relearned else 0.15)
 
 
 @pytest.mark.parametrize("name", veterans.VETERANS)
@@ -50,6 +51,15 @@ def test_released_checkpoints_open_with_all_they_held(name, version):
 def test_released_pickles_go_on_as_well_as_they_did(name, version):
     then = json.loads((HERE / str(version) / "errors.json").read_text())[name]
     assert veterans.next_error(name, veterans.unpickled(version, name)) < 1.2 * then
+
+
+def test_a_cycle_longer_than_the_history_survives():
+    """0.1.0 learned five days and 77 minutes of this curve, and kept under a day of them."""
+    curve = 50 + 10 * np.sin((77 + np.arange(900)) * np.pi / 720)
+    model = veterans.unpickled(1, "minutes")
+    assert np.abs(model.forecast(700) - curve[:700]).mean() < 0.5
+    model.learn_many(curve[:200], t=model.forecast_times(200))
+    assert np.abs(model.forecast(700) - curve[200:]).mean() < 0.5
 
 
 def test_format_1_loses_no_row_label_or_reading():

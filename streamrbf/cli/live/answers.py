@@ -1,11 +1,13 @@
 """Learn a batch of readings, and word an answer to each."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from streamrbf import Fleet, RBFForecaster
 from streamrbf.cli.live.lines import Batch
@@ -23,8 +25,12 @@ class Answerer:
     def answer(self, batch: Batch) -> Iterator[str]:
         if batch.times is None:
             check_untimed(self.model)
-        size = max(CHUNK // self.horizon, 1)
-        for rows in (slice(start, start + size) for start in range(0, len(batch.lines), size)):
+        starts = {*range(0, len(batch.lines), max(CHUNK // self.horizon, 1)), len(batch.lines)}
+        if batch.times is not None and not isinstance(self.model, Fleet):
+            # A forecaster sorts what it is given at once, and lines count as they came.
+            latest = pd.Series(batch.times).ffill()
+            starts.update(np.flatnonzero(latest < latest.shift()).tolist())
+        for rows in itertools.starmap(slice, itertools.pairwise(sorted(starts))):
             values, *inputs = batch.numbers[rows].T
             keys = [batch.keys[rows]] if isinstance(self.model, Fleet) else []
             X = dict(zip(batch.names, inputs, strict=True)) or None

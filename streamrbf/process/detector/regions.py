@@ -9,10 +9,11 @@ Mahalanobis one sees inputs that have stopped moving together.
 import math
 
 from streamrbf.jit.compiler import entry, inlined, kernel
+from streamrbf.jit.lanes import exp
 from streamrbf.jit.linalg import combine, copy, dot, sum_of
 from streamrbf.jit.record import Record, array, real, setting
 from streamrbf.jit.vector import Array, blocks, positions, splat, total, where
-from streamrbf.network.basis import exp, measure
+from streamrbf.network.basis import measure
 from streamrbf.network.centers import move_by_kmeans, nearest
 from streamrbf.network.clustering import take_in
 from streamrbf.network.growth import place_unit

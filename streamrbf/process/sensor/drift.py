@@ -11,9 +11,9 @@ hint(x) = Σ step · error(label) · exp(-distance(x, label)²)
 import math
 
 from streamrbf.jit.compiler import allocating, inlined, kernel
+from streamrbf.jit.lanes import exp
 from streamrbf.jit.linalg import back_substitute, cholesky, clip, dot, fill, zero_row
 from streamrbf.jit.vector import Array, blocks, splat, total
-from streamrbf.network.basis import exp
 from streamrbf.network.reading import unscaled
 from streamrbf.network.state import Net
 from streamrbf.process.sensor.state import (

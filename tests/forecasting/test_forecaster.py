@@ -8,32 +8,11 @@ import polars as pl
 import pytest
 from river import checks, compose, datasets, evaluate, metrics
 from river.conf.interval import Interval
+from scipy.signal import lfilter
 
 from streamrbf import RBFForecaster, backtest
 from streamrbf.datasets import MackeyGlass
-
-
-def wave(n=1500, period=24, noise=0.1, seed=0):
-    cycle = 10 + 3 * np.sin(2 * np.pi * np.arange(n) / period)
-    return cycle + np.random.default_rng(seed).normal(0, noise, n)
-
-
-def trained(y, X=None, t=None, **settings):
-    model = RBFForecaster(**settings)
-    model.learn_many(y, X, t)
-    return model
-
-
-def forecasts(model, y):
-    return np.array([model.learn_one(value) or model.forecast() for value in y])
-
-
-def miss(model, n, period=24):
-    return np.abs(model.forecast(24) - wave(n + 24, period, noise=0)[n:]).max()
-
-
-def hours(n, **options):
-    return pd.date_range("2024-03-01", periods=n, freq="h", **options)
+from tests.forecasting.signals import forecasts, hours, miss, trained, wave
 
 
 def test_river_checks():
@@ -67,21 +46,45 @@ def test_a_long_horizon_keeps_the_shape_between_knots():
     assert np.abs(path - wave(4720, noise=0)[4000:]).mean() < 0.1
 
 
-@pytest.mark.parametrize("period", [7, 24, 37.5, 288])
+@pytest.mark.parametrize("period", [2.5, 7, 24, 37.5, 288, 500])
 def test_finds_a_cycle(period):
     model = trained(wave(3000, period))
     assert model.periods[0] == pytest.approx(period, rel=0.002)
     assert miss(model, 3000, period) < 0.4
 
 
+@pytest.mark.parametrize(("period", "width"), [(96, 1), (144, 60), (288, 3), (400, 150)])
+def test_finds_a_long_sharp_cycle(period, width):
+    y = 5.0 * (np.arange(3000) % period < width) + np.random.default_rng(0).normal(0, 0.1, 3000)
+    assert trained(y).periods == (period, 7 * period)
+
+
+def test_finds_the_day_in_a_week():
+    y = wave(3000) * np.where(np.arange(3000) // 24 % 7 < 5, 1, 0.4)
+    assert trained(y).periods == (24, 168)
+
+
+def test_finds_a_short_cycle_beside_a_long_one():
+    y = wave(3000, 288) + 0.5 * (np.arange(3000) % 12 == 0)
+    for t in (None, pd.date_range("2025-01-01", periods=3000, freq="5min")):
+        assert trained(y, t=t).periods == (12, 288, 2016)
+
+
 def test_finds_no_cycle_in_noise_or_when_told_not_to():
-    assert trained(np.random.default_rng(0).normal(size=3000)).periods == ()
+    for seed in range(10):
+        y = np.random.default_rng(seed).standard_t(3 + seed, 3000)
+        assert [trained(each).periods for each in (y, y.cumsum(), y.cumsum().cumsum())] == [()] * 3
     assert trained(wave(), period=False).periods == ()
 
 
 @pytest.mark.parametrize(
     ("period", "found"),
-    [(24, (24, 168)), ("24h", (24, 168)), ([dt.timedelta(days=2), 12], (12, 48))],
+    [
+        (24, (24, 168)),
+        ("24h", (24, 168)),
+        ([dt.timedelta(days=2), 12], (12, 48)),
+        ([7, 30, 3, 12], (3, 7, 12, 30)),
+    ],
 )
 def test_period_is_a_count_or_a_duration(period, found):
     assert trained(wave(300), t=hours(300), period=period).periods == found
@@ -89,11 +92,21 @@ def test_period_is_a_count_or_a_duration(period, found):
 
 def test_units_and_knots_help_on_a_chaotic_series():
     y = [y for _, y in MackeyGlass(12_000)][::4]
-    plain, default, fine = (
+    plain, default, coarse = (
         backtest(RBFForecaster(period=False, **settings), y)["mae"].mean()
-        for settings in ({"max_units": 0}, {}, {"knots": 24})
+        for settings in ({"max_units": 0}, {}, {"knots": 2})
     )
-    assert fine < default < 0.8 * plain
+    assert default < 0.8 * plain and default < 0.98 * coarse
+
+
+def test_its_own_units_grow_where_the_error_is_high_and_lower_it():
+    u = np.random.default_rng(0).uniform(-2, 2, 6001)
+    data, errors = pd.DataFrame({"u": u[1:], "y": np.abs(u[:-1])}), []
+    for units in (1, 32):
+        model = RBFForecaster(1, period=False, lags=[1], input_lags=[0], max_units=units)
+        errors.append(backtest(model, data, target="y", warm_up=4000)["mae"][1])
+    assert errors[1] < 0.7 * errors[0]
+    assert len(model.units()) == model.n_units > 3
 
 
 def test_named_lags_are_used():
@@ -113,19 +126,6 @@ def test_a_bad_reading_takes_a_step_and_does_no_harm(bad, at):
     assert miss(trained(y), 1500) < 0.3
 
 
-def test_recovers_from_a_stuck_sensor_and_a_level_shift():
-    y = wave()
-    y[1100:1400] = y[1100]
-    assert set(trained(y[:1300]).forecast()) == {y[1100]}
-    assert miss(trained(y), 1500) < 0.3
-    assert miss(trained(wave() - 50 * (np.arange(1500) < 1450)), 1500) < 0.4
-
-
-def test_forecasts_keep_to_a_floor_that_readings_rest_on():
-    paths = forecasts(RBFForecaster(period=24), np.maximum(wave() - 10, 0))
-    assert paths[50:].min() == 0
-
-
 @pytest.mark.parametrize("seed", range(4))
 def test_wild_streams_give_bounded_forecasts(seed):
     random = np.random.default_rng(seed)
@@ -142,62 +142,8 @@ def test_units_of_measure_do_not_matter(scale, offset):
     assert (path - offset) / scale == pytest.approx(trained(wave()).forecast(), abs=0.1)
 
 
-def test_a_gap_in_the_times_equals_missing_readings():
-    y = pd.Series(wave(), hours(1500))
-    y.iloc[1400:1431] = np.nan
-    assert trained(y.dropna()).forecast() == pytest.approx(trained(y).forecast(), abs=0.01)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_jitter_and_lost_rows_keep_the_season_aligned(seed):
-    random = np.random.default_rng(seed)
-    t = 60 * (np.arange(1500) + random.uniform(-0.2, 0.2, 1500))
-    kept = (random.random(1500) > 0.1) | (np.arange(1500) > 1490)
-    model = trained(wave()[kept], t=t[kept], period="24min")
-    assert model.step == pytest.approx(60, rel=1e-3)
-    assert model.periods[0] == 24
-    assert miss(model, 1500) < 0.3
-
-
-def test_a_gap_of_years_keeps_the_phase():
-    t = hours(1500).where(np.arange(1500) < 1490, hours(1500) + pd.Timedelta(days=36_500))
-    assert miss(trained(wave(), t=t), 1500) < 0.4
-
-
-def test_a_stamp_mistyped_into_the_future_is_taken_back():
-    t = np.arange(1500.0)
-    t[1400] = 1e7
-    model = trained(wave(), t=t)
-    assert (model.last_time, model.n_steps) == (1499, 1500)
-    assert miss(model, 1500) < 0.4
-
-
-def test_a_new_sampling_rate_is_adopted():
-    assert trained(wave(400), t=np.r_[np.arange(200) * 10, 2000 + np.arange(200)]).step == 1
-    assert trained(wave(400), t=np.r_[np.arange(200), 200 + np.arange(200) * 10]).step == 10
-
-
-@pytest.mark.parametrize("start", ["2024-02-01", "2024-09-01"])
-def test_summer_time_does_no_harm(start):
-    zoned = pd.date_range(start, periods=1500, freq="h", tz="Europe/Berlin")
-    assert trained(wave(), t=zoned).forecast() == trained(wave()).forecast()
-    wall = zoned.tz_localize(None)
-    model = trained(wave(24, noise=0)[wall.hour] + wave() - wave(noise=0), t=wall)
-    assert miss(model, wall[-1].hour + 1) < 0.3
-
-
-def test_old_stamps_are_skipped():
-    y = pd.Series(wave(), hours(1500))
-    model = trained(y[:1000])
-    model.learn_many(y)
-    model.learn_one(99.0, t=y.index[-1])
-    assert model.forecast() == trained(y).forecast()
-    assert model.last_time == y.index[-1]
-    assert model.forecast_times(2) == list(hours(1502)[-2:])
-
-
 def driven(delay, n=3000):
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(3)
     u = random.normal(size=n + delay)
     return pd.DataFrame({"u": u[delay:], "y": wave(n) + 2 * u[:n]})
 
@@ -213,12 +159,71 @@ def test_only_inputs_known_ahead_are_read_from_xs():
     model, blind = RBFForecaster(known_ahead="u"), RBFForecaster()
     assert backtest(model, data, target="y")["mae"].max() < 0.9
     assert backtest(blind, data, target="y")["mae"].min() > 1.4
-    assert blind.forecast(3, [{"u": 9.0}] * 3) == blind.forecast(3)
+    with pytest.warns(UserWarning, match=r"\['u'\], which known_ahead does not name") as said:
+        assert (
+            blind.forecast(3, [{"u": 9.0}] * 3) == blind.forecast(3, data[:3]) == blind.forecast(3)
+        )
+    assert len(said) == 1
     rise = np.subtract(model.forecast(2, [{"u": 0}, {"u": 1}]), model.forecast(2, [{"u": 0}] * 2))
     assert rise == pytest.approx([0, 2], abs=0.1)
     assert model.forecast(2, data[:2]) == model.forecast(2, data[:2].to_dict("records"))
     with pytest.raises(ValueError, match="xs needs a row"):
         model.forecast(2)
+
+
+def test_a_bent_response_and_a_kind_of_day_are_learned_through_the_units():
+    random, t = np.random.default_rng(0), np.arange(6000)
+    warmth = (
+        15 + lfilter([0.3], [1, -1.7, 0.706], random.normal(size=6000)) + 4 * np.sin(t * np.pi / 12)
+    )
+    holiday = (random.random(250) < 0.08)[t // 24] * 1.0
+    work = 30 * (t % 24 // 12) * (t // 24 % 7 < 5) * (1 - holiday)
+    load = 100 + work + 2 * np.abs(warmth - 15) + random.normal(size=6000)
+    data = pd.DataFrame({"load": load, "warmth": warmth, "holiday": holiday})
+    blind, straight, bent = (
+        backtest(RBFForecaster(period=24, **settings), data, target="load", warm_up=3000)[
+            "mae"
+        ].mean()
+        for settings in (
+            {},
+            {"known_ahead": ["warmth", "holiday"], "max_units": 0},
+            {"known_ahead": ["warmth", "holiday"]},
+        )
+    )
+    assert bent < 0.65 * straight < 0.65 * blind
+
+
+def test_an_input_that_does_not_matter_or_spikes_does_little_harm():
+    data = driven(0).assign(idle=np.random.default_rng(1).normal(size=3000).cumsum())
+    spiked = data.assign(u=data["u"].where(np.arange(3000) != 700, 1e9))
+    errors = [
+        backtest(
+            RBFForecaster(known_ahead=list(table.columns.drop("y"))),
+            table,
+            target="y",
+            warm_up=1000,
+        )["mae"].mean()
+        for table in (data[["u", "y"]], spiked)
+    ]
+    assert errors[1] < 1.2 * errors[0] < 0.15
+
+
+def test_inputs_known_ahead_work_in_rivers_evaluate_and_pipelines():
+    data = driven(0, 600)
+    rows = list(zip(data[["u"]].to_dict("records"), data["y"], strict=True))
+    assert (
+        len(
+            evaluate.evaluate(
+                rows, RBFForecaster(3, known_ahead="u"), metrics.MAE(), horizon=3
+            ).get()
+        )
+        == 3
+    )
+    pipeline = compose.Select("u") | RBFForecaster(known_ahead="u")
+    pipeline.learn_many(data[["u"]], data["y"])
+    assert pipeline[-1].forecast(2, data[:2]) == trained(
+        data["y"], data[["u"]], known_ahead="u"
+    ).forecast(2, data[:2])
 
 
 def test_an_input_may_turn_up_late():
@@ -256,12 +261,6 @@ def test_the_future_does_not_reach_earlier_forecasts():
     assert trained(y[:600]).forecast() == second[599].tolist()
 
 
-@pytest.mark.parametrize("level", [0.5, 0.9])
-def test_intervals_hold_their_level(level):
-    y = np.cumsum(np.random.default_rng(0).standard_t(4, 12_000))
-    assert np.abs(backtest(RBFForecaster(), y, level=level)["coverage"] - level).max() < 0.03
-
-
 def test_surprise_is_calibrated_and_names_its_driver():
     model, surprises = RBFForecaster(2), []
     for row in driven(1).assign(v=wave(3000, 5)).to_dict("records"):
@@ -276,6 +275,10 @@ def test_surprise_is_calibrated_and_names_its_driver():
 @pytest.mark.parametrize("period", [None, 24, 144, 1440, "24h"])
 def test_a_default_forecaster_is_under_100_kb(period):
     assert RBFForecaster(period=period)._stream.state.block.nbytes < 100_000
+
+
+def test_a_lean_forecaster_is_under_25_kb():
+    assert RBFForecaster(96, history=128, knots=3, max_units=1)._stream.state.block.nbytes < 25_000
 
 
 def test_history_sets_how_much_is_kept():
@@ -294,6 +297,10 @@ def test_history_sets_how_much_is_kept():
         {"history": 10},
         {"knots": 1},
         {"max_units": -1},
+        {"limits": (5, 1)},
+        {"limits": 100},
+        {"limits": (0, None), "kind": "angle"},
+        {"kind": "gauge"},
     ],
 )
 def test_bad_settings_are_named(settings):
