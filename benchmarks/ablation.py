@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scoreboard.tracks import HERE, HORIZON, forecast, load_tasks, one_step, rmse
+from scoreboard.tracks import HERE, load_tasks, one_step, rmse
 
-from streamrbf import RBFForecaster, RBFRegressor
+from streamrbf import RBFRegressor
 
 STARTS = (0, 7, 19)
 FIRST_ORDER = ("persistence", "river LinearRegression", "river RBFSampler", "vw")
@@ -44,8 +44,6 @@ CONSTANTS = {
     "rehearsal": ("step", "REHEARSALS", 0),
 }
 KAFBOX = {"lorenz": -56.82, "mackey_glass30": -45.61, "santafe_laser": 15.83}  # In dB.
-LEAN = {"horizon": 12, "period": False, "lags": 1, "max_units": 0, "history": 128, "knots": 3}
-FORECASTERS = {"default": {}, "no units": {"max_units": 0}, "lean": LEAN}
 
 
 def problems(data, streams, prefix):
@@ -90,17 +88,10 @@ def main(data, streams):
         print(f"| {part} | {row} |", flush=True)
     del os.environ["NUMBA_CACHE_DIR"]
     tasks = list(load_tasks(Path(data), "one_step/"))
-    peers = json.loads((HERE / "peers.json").read_text())
     for task in tasks:
         if task.name in KAFBOX:
             decibels = 20 * np.log10(one_step(task, RBFRegressor(max_units=96)))
             print(f"{task.name} with 96 units: {decibels:.1f} dB, KAFBOX {KAFBOX[task.name]} dB")
-    for name, settings in FORECASTERS.items():
-        found = []
-        for task in load_tasks(Path(data), "forecast/"):
-            model = RBFForecaster(**{"horizon": HORIZON, "period": task.period} | settings)
-            found.append(forecast(task, model) / min(filter(None, peers[task.key].values())))
-        print(f"forecaster, {name}: {statistics.geometric_mean(found):.3f}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,14 @@
 """Whatever comes in, predictions and state stay finite. CI repeats this with bounds checks."""
 
+import pickle
+
 import numpy as np
+import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamrbf import RBFForecaster
 from streamrbf.network.model import Network
 from streamrbf.network.settings import CHOICES, SWITCHES, Settings
 
@@ -78,3 +83,49 @@ def test_any_stream_leaves_a_finite_model_that_resumes_exactly(settings, stream,
     assert np.isfinite(rest).all()
     np.testing.assert_array_equal(resumed.run(inputs[cut:], targets[cut:], weights[cut:]), rest)
     np.testing.assert_equal(reopened(network).net.export(), resumed.net.export())
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_forecaster_on_any_log_stays_finite_ordered_and_savable(seed):
+    random, n = np.random.default_rng(seed), 900
+
+    def pick(*options):
+        return options[random.integers(len(options))]
+
+    def stretches(*options):
+        return np.repeat(random.choice(options, n), random.integers(1, 120, n))[:n]
+
+    model = RBFForecaster(
+        horizon=pick(1, 5, 30),
+        period=pick(None, None, False, 2, 7.5, "3h", [2, 5, "1D", 900]),
+        known_ahead=pick(None, "u"),
+        max_units=pick(0, 3, 16),
+        history=pick(None, 60, 200),
+        knots=pick(None, 2, 11),
+        kind=pick(None, None, "counter", "angle"),
+    )
+    shape = pick(np.sin(np.arange(n)), np.arange(n) % 6 == 0, random.normal(size=n).cumsum())
+    y = (shape + stretches(0, 0.1, 3) * random.normal(size=n)) * stretches(
+        0, 1, 1, 1, 1e-200, 1e9, 1e99, np.nan
+    )
+    u = random.normal(size=n) * stretches(0, 1, 1, 1e50, np.nan)
+    seconds = stretches(1, 600, 600, 600, 86_400) * random.choice(
+        [1, 0, 0.1, 3, -50, 900], n, p=[0.95, *[0.01] * 5]
+    )
+    times = pd.Timestamp("2020-01-01", tz="Europe/London") + pd.to_timedelta(
+        seconds.cumsum(), unit="s"
+    )
+    for row in range(n):
+        model.learn_one(y[row], {"u": u[row]} if row > 100 else None, times[row])
+        if row % 50 == 49:
+            xs = {"u": u[:40]} if model.known_ahead else None
+            quantiles, chances = (
+                model.forecast_quantiles([0.01, 0.3, 0.5, 0.9], 40, xs),
+                model.chance(1, -1, 40, xs),
+            )
+            assert (
+                np.isfinite(model.forecast(40, xs)).all()
+                and (quantiles[1:] >= quantiles[:-1]).all()
+            )
+            assert 0 <= chances.min() <= chances.max() <= 1 and 0 <= model.surprise <= 1
+            model = pickle.loads(pickle.dumps(model))

@@ -110,7 +110,9 @@ def examples(seed):
     (y, periods, horizon), random = Simulator(seed).series(), np.random.default_rng(seed)
     n, lean = len(y), random.random() < 0.1
     plan = layout(
-        horizon, 240 if lean else None, 0 if random.random() < (0.5 if lean else 0.06) else 16
+        horizon,
+        128 + max(horizon - 96, 0) if lean else None,
+        0 if random.random() < (0.5 if lean else 0.06) else 16,
     )
     early = np.exp(random.uniform(0, np.log(n - horizon), EARLY)).astype(int)
     origins = np.sort(np.r_[early, random.integers(n // 6, n - horizon, ORIGINS - EARLY)])

@@ -384,9 +384,9 @@ class Simulator:
 
     def series(self):
         r, day, kind = self.random, self.day, self.random.random()
-        if kind < 0.2 and (day == 7 or 24 <= day <= 288):
+        if kind < 0.25 and (day == 7 or 24 <= day <= 288):
             y = self.activity()
-        elif kind < 0.3 and 24 <= day <= 288:
+        elif kind < 0.35 and 24 <= day <= 288:
             y = self.sunshine()
         else:
             y = self.plain() if kind > 0.92 else self.plant() if kind > 0.85 else self.mixture()
@@ -399,7 +399,8 @@ class Simulator:
         y = self.with_gaps(y)
         # Without times, only a cycle that is there is found. Now and then a false one is.
         timed = self.chance(0.8) or self.seasonal
-        short = self.short or self.chance(0.04) * self.log_uniform(2, 100)
+        false = self.log_uniform(2, 400) if self.chance(0.6) else max(day / r.integers(2, 5), 2)
+        short = self.short or self.chance(0.12) * false
         periods = (short, day, self.week) if timed else (0, short, 7 * short)
         periods = (0, 0, 0) if self.chance(0.03) else periods
         horizon = int(r.choice([8, 12, 24, 24, 24, 36, 48, 48, 96, 200]))

@@ -31,6 +31,7 @@ def batch_of(data, rows, steps):
 
 def trained(data, steps, size, units, rate=4e-3, rows=256, decay=0.05):
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # So that the sums keep their order.
     torch.set_flush_denormal(True)
     n, knots = len(data["outcome"]), torch.arange(8)
     gate = Gate(batch_of(data, torch.randint(n, (HELD_OUT,)), knots), size, units)
@@ -60,7 +61,7 @@ def trained(data, steps, size, units, rate=4e-3, rows=256, decay=0.05):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"series": 100_000, "steps": 100_000, "size": 32, "units": 64}.items():
+    for name, default in {"series": 90_000, "steps": 60_000, "size": 32, "units": 64}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()
     data = {name: torch.from_numpy(values) for name, values in simulated(given.series).items()}

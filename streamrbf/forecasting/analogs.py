@@ -7,12 +7,12 @@ distance(lag) = Σ FADING^i (y[t - i] - y[t - lag - i])², and what followed the
 import math
 
 from streamrbf.forecasting.history import earlier
-from streamrbf.forecasting.state import TINY, Forecaster
+from streamrbf.forecasting.state import HUGE, TINY, Forecaster
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.lanes import exp, lanes, wrapped
 from streamrbf.jit.linalg import fill
 from streamrbf.jit.lowering import scratch
-from streamrbf.jit.vector import LANES, Vector, block, least, maximum, minimum, splat, total, where
+from streamrbf.jit.vector import LANES, Vector, block, least, minimum, splat, total, where
 
 TAPS, FADING = 16, 0.87
 
@@ -87,5 +87,5 @@ def closeness(state: Forecaster) -> float:
 @inlined
 def sequels(state: Forecaster, step: float) -> Vector:
     """Return what followed each analog. One that reaches the present starts again."""
-    lags = lanes(state.analogs.lags)
-    return where(lags > 0.0, earlier(state, wrapped(splat(-step), maximum(lags, 1.0))), math.nan)
+    lags = where(lanes(state.analogs.lags) > 0.0, lanes(state.analogs.lags), HUGE)
+    return earlier(state, lags - 1.0 - wrapped(splat(step - 1.0), lags))

@@ -19,6 +19,7 @@ TAIL = 0.1
 STRETCH_RATE, BIAS_RATE = 0.015, 0.001
 ONE_STEP = 2  # The row of its histogram.
 SIZE, PRODUCT = 6, 7  # After the pairs' sums: the mean logarithms of the last one's sizes.
+SHORT_LIVED = 0.12  # The variance of volatility that passes too soon for the far pair to show it.
 BELIEF = 100.0  # The errors that the starting shape is worth.
 FIRST, LAST, LONG = range(3)  # Pairs of steps: the first two, the last two, and two far apart.
 
@@ -107,7 +108,9 @@ def volatility(state: Forecaster) -> float:
     """
     sums = state.calibration.likeness
     shared = sums[PRODUCT] - sums[SIZE] ** 2 - 0.5 * math.asin(1.0 - unlikeness(state, LONG)) ** 2
-    return math.sqrt(min(max(shared, 0.0), 1.0))
+    return math.sqrt(
+        min(max(shared, 0.0), 1.0) + SHORT_LIVED * (1.0 - unlikeness(state, LAST)) ** 2
+    )
 
 
 @inlined

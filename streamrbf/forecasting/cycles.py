@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamrbf.forecasting.clock import is_daily, on_business_days
-from streamrbf.forecasting.profiles import forget_profile
+from streamrbf.forecasting.profiles import forget_profile, refine_profile
 from streamrbf.forecasting.spectrum import periodogram, strongest, swing, weigh
 from streamrbf.forecasting.state import (
     COARSE,
@@ -13,7 +13,7 @@ from streamrbf.forecasting.state import (
     WEEKLY,
     Forecaster,
 )
-from streamrbf.forecasting.variogram import clear_cycle, repeats_at, variogram
+from streamrbf.forecasting.variogram import clear_cycle, depth_at, variogram
 from streamrbf.forecasting.zones import DAY
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.lanes import lanes, wrapped
@@ -24,6 +24,7 @@ from streamrbf.jit.vector import LANES, Array, block, floor, maximum, rounded, w
 WEEK, YEAR = 7.0, 365.25 * DAY
 COARSE_BINS = 24.0
 APART = 8.0  # A short cycle comes at least so often in a main one.
+SHALLOW = 0.7  # A dip in the variogram that is no repeat.
 SAME = 0.01  # Periods that differ by less than this share are one.
 SLOTS = np.array([0, 1, 1, 1, 1, 2, 3, 1])  # Each profile's place among four cycles.
 
@@ -59,37 +60,38 @@ def _is_week(rows: Array, size: int, period: float) -> bool:
 
 
 @allocating
+def _main_cycle(state: Forecaster, rows: Array, size: int, held: float) -> float:
+    """The periodogram's best may be a harmonic, or a ripple on a longer cycle."""
+    n, lags = state.span, variogram(state)
+    main = strongest(rows, size, n, 2.0, math.inf, held)
+    if main and depth_at(lags, n, main) < SHALLOW:
+        longer = clear_cycle(lags, n, APART * main, held)
+        if longer and depth_at(lags, n, main * math.floor(0.5 * longer / main + 0.5)) > SHALLOW:
+            return longer
+        # So few cycles are measured better by where they repeat.
+        closer = clear_cycle(lags, n, 0.7 * main, held) if main > n / APART else 0.0
+        return closer if 0.0 < closer < 1.3 * main else main
+    longer = clear_cycle(lags, n, max(1.5 * main, 2.0), held)
+    if main and not longer:
+        longer = strongest(rows, size, n, 2.0 * main, math.inf, held)
+        if longer < APART * main or swing(rows, size, longer) < swing(rows, size, main):
+            return main
+    return longer or main
+
+
+@allocating
 def find_cycles(state: Forecaster) -> None:
-    """Look for a main cycle and a much shorter one. The calendar's day goes before the first."""
-    found, n, (day, week) = state.cycles.found, state.span, _calendar(state)
+    """Look for a main cycle and a much shorter one. Beside the calendar's, one more is kept."""
+    found, n, (day, _) = state.cycles.found, state.span, _calendar(state)
     rows, size = periodogram(state)
     weigh(rows, size, n, 0.0)
-    main, short = strongest(rows, size, n, 2.0, math.inf, day or found[1]), 0.0
-    lags, held = variogram(state), day or found[1]
-    if main and repeats_at(lags, n, main):
-        longer = 0.0 if day else clear_cycle(lags, n, APART * main, held)
-        if longer and not repeats_at(lags, n, main * math.floor(0.5 * longer / main + 0.5)):
-            main = longer
-        elif main > n / APART:  # So few cycles are measured better this way.
-            main = clear_cycle(lags, n, 0.7 * main, held) or main
-    else:  # What was found may be a harmonic, or a ripple on a larger cycle.
-        longer = clear_cycle(lags, n, max(1.5 * main, 2.0), held)
-        if main and not longer and not day:
-            longer = strongest(rows, size, n, 2.0 * main, math.inf, held)
-            if longer < APART * main or swing(rows, size, longer) < swing(rows, size, main):
-                longer = 0.0
-        main = longer or main
-    if not day and _is_week(rows, size, main):
+    main, short = _main_cycle(state, rows, size, day or found[1]), 0.0
+    if _is_week(rows, size, main):
         main = _whole(main / WEEK)
-    known = (
-        min(
-            abs(1.0 / (main or 1.0) - 1.0 / (day or 0.5)),
-            abs(1.0 / (main or 1.0) - 1.0 / (week or 0.5)),
-        )
-        * n
-        < 1.0
-    )
-    if day and main and not known:
+    days = main / day if day else 0.0
+    if days > 0.9 and abs(days - math.floor(days + 0.5)) < 0.05 * days:
+        main = day  # The calendar's profiles hold any whole number of days.
+    if day and main != day:
         short = main
     elif main >= 2.0 * APART:
         weigh(rows, size, n, size / main)
@@ -109,8 +111,8 @@ def _choose(state: Forecaster, slots: Array) -> None:
         periods[0], periods[1] = state.cycles.found[0], day or state.cycles.found[1]
         periods[2] = periods[3] = week if day else WEEK * periods[1]
     for given in range(4):
-        duration = plan.durations[given] if clock.step else 0.0
-        period = plan.counts[given] or (
+        duration = plan.periods[4 + given] if clock.step else 0.0
+        period = plan.periods[given] or (
             _whole(min(duration / clock.step, 1e12)) if duration else 0.0
         )
         if duration and on_business_days(clock):
@@ -146,12 +148,19 @@ def settle_cycles(state: Forecaster) -> bool:
         bins = max(min(math.floor(period), state.plan.room), 1.0)
         bins = max(min(bins, COARSE_BINS, math.ceil(0.5 * period)), 1.0) if j == COARSE else bins
         timed = slots[1, SLOTS[j]] if period else 0.0
-        if abs(period - cycles.periods[j]) > SAME * period or timed != cycles.durations[j]:
+        holds = (
+            abs(period - cycles.periods[j]) <= SAME * period or timed * state.profiles.seen[j] > 0.0
+        )
+        if not holds or timed != cycles.durations[j]:
             forget_profile(state, j)
             cycles.phases[j], cycles.bins[j], changed = 0.0, bins, True
         elif period:
             cycles.phases[j] *= period / cycles.periods[j]
+            state.profiles.age[j] *= period / cycles.periods[j]
+            if bins > 1.5 * cycles.bins[j]:  # Readings have come to be more frequent.
+                refine_profile(state, j, int(bins))
         cycles.periods[j], cycles.durations[j] = period, timed
+        cycles.strides[j] = cycles.bins[j] / period if period else 0.0
     return changed
 
 

@@ -56,6 +56,17 @@ def _open_question(state: Forecaster) -> float:
     return min((screen.lasted + 0.5) / (screen.episodes + 1.0), 0.45) if screen.doubted else 0.0
 
 
+@inlined
+def _eased(distance: float, widths: float, room: float) -> float:
+    """Past one width, let a tail come ever closer to a bound, rather than pile up on it."""
+    width = distance / widths if abs(widths) > 1.0 else math.inf
+    if not width < room < 1e6 * width:
+        return distance
+    return math.copysign(
+        room - (room - width) * math.exp((width - abs(distance)) / (room - width)), distance
+    )
+
+
 @allocating
 def quantiles(state: Forecaster, future: Array, levels: Array, out: Array) -> None:
     """Fill a row of `out` for each level. While a verdict is open, the tails hold the other one."""
@@ -76,7 +87,10 @@ def quantiles(state: Forecaster, future: Array, levels: Array, out: Array) -> No
             if state.levels.seen < FEWEST_READINGS and level != 0.5:
                 value = min(max((level - 0.5) * math.inf, state.plan.lowest), state.plan.highest)
             else:
-                value = min(max(middle + distance, reaches[1, i]), high)
+                value = middle + _eased(
+                    distance, reaches[0, i], high - middle if level > 0.5 else middle - low
+                )
+                value = min(max(value, reaches[1, i]), high)
             reaches[1, i] = value if state.plan.kind == COUNTER and abs(value) < math.inf else low
             other = min(
                 max(middle + distance + screen.doubted, state.plan.lowest), state.plan.highest

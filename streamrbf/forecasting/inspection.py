@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrbf.forecasting import loops
 from streamrbf.forecasting.layout import Layout
-from streamrbf.forecasting.state import SHORT, STEADY, WEEKLY, Forecaster
+from streamrbf.forecasting.state import SHORT, STEADY, Forecaster
 from streamrbf.jit.vector import LANES, Array
 
 HELPS = 0.85  # A profile helps if it leaves less than this share of the misses.
@@ -20,10 +20,7 @@ def periods(state: Forecaster) -> tuple[float, ...]:
         # The first candidates know of no cycle, and the others come in rows of eight profiles.
         misses = state.lessons.misses.mean(axis=0).reshape(-1, LANES)
         others = min(misses[0, :ANALOGS].min(), misses[1:, SHORT].min())
-        has_peak = (
-            np.isclose(in_use[[STEADY, WEEKLY]], state.cycles.found[1], 0.1, 0).any()
-            and state.cycles.found[1]
-        )
+        has_peak = state.cycles.found[1] and np.isclose(state.cycles.found[1], in_use[STEADY], 0.02)
         if not (has_peak or misses[1:, SHORT + 1 :].min() < HELPS * others):
             in_use = in_use[[SHORT]]
     return tuple(sorted(set(in_use.tolist()) - {0.0}))

@@ -223,8 +223,7 @@ class Layout:
         plan.lowest, plan.highest = self.limits
         plan.knots[: len(self.knots) + 2] = *self.knots, 2, self.knots[-1] - 1
         plan.taps[:, : len(self.lags)] = np.reshape(self.lags, (-1, 2)).T
-        periods = np.reshape(self.periods, (-1, 2))
-        plan.counts[: len(periods)], plan.durations[: len(periods)] = periods.T
+        plan.periods.reshape(2, -1)[:, : len(self.periods)] = np.reshape(self.periods, (-1, 2)).T
         state.history[:] = state.signal[:] = np.nan
         state.cycles.bins[:], state.whole = 1.0, 1
         return state
@@ -239,6 +238,7 @@ def check_restored(state: Forecaster) -> None:
         or ((cycles.bins < 1) | (cycles.bins > max(state.plan.room, 1))).any()
         or ((cycles.phases < 0) | (cycles.phases > np.maximum(cycles.periods, 1))).any()
         or ((state.profiles.seen != 0) & (cycles.periods == 0)).any()
+        or ((cycles.strides < 0) | (cycles.strides > cycles.bins)).any()
         or (cycles.periods.any() and not state.plan.room)
         or min(lags.min(), opened.min(), state.clock.step, state.screen.gain) < 0
     ):

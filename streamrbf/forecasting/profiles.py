@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from streamrbf.forecasting.levels import borne_out
-from streamrbf.forecasting.state import REMAINDER, STEADY, TINY, WEEKLY, Forecaster
+from streamrbf.forecasting.state import HUGE, REMAINDER, STEADY, TINY, WEEKLY, Forecaster
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.lanes import clipped, follow, lanes, wrapped
 from streamrbf.jit.linalg import fill
@@ -42,14 +42,12 @@ SLOWLY, NOISE_RATE = 1 / 400, 0.06
 
 
 @inlined
-def _stride(state: Forecaster) -> Vector:
-    return lanes(state.cycles.bins) / maximum(lanes(state.cycles.periods), 1.0)
-
-
-@inlined
 def _read(state: Forecaster, position: Vector) -> Vector:
     table, bins = state.profiles.table, lanes(state.cycles.bins)
-    first, left = positions(block(0)) * float(table.shape[1]), minimum(floor(position), bins - 1.0)
+    first, left = (
+        positions(block(0)) * float(table.shape[1]),
+        maximum(minimum(floor(position), bins - 1.0), 0.0),
+    )
     near, far = (
         pick(table, first + left),
         pick(table, first + where(left + 1.0 < bins, left + 1.0, 0.0)),
@@ -82,11 +80,12 @@ def read_ahead(state: Forecaster, step: float, gained: float, shapes: Array) -> 
     if not state.plan.room:
         shapes[k] = splat(0.0)
         return 0.0
-    periods = maximum(lanes(cycles.periods), 1.0)
+    periods = where(lanes(cycles.periods) > 0.0, lanes(cycles.periods), HUGE)
     steps = step + where(lanes(cycles.durations) > 0.0, gained, 0.0)
     moved = wrapped(steps - 0.5, periods) + 0.5
-    shapes[k] = phases = wrapped(cycles.phases[k] + moved, periods)
-    phase, value = shapes[STEADY], _read(state, phases * _stride(state))
+    phases = cycles.phases[k] + moved
+    shapes[k] = phases = where(phases < periods, phases, phases - periods)
+    phase, value = shapes[STEADY], _read(state, phases * lanes(state.cycles.strides))
     # The drift over a cycle is taken out, so that the shape joins up with itself.
     change = value - profiles.expected[k] - profiles.drift[k] * moved
     shapes[k] = where(profiles.seen[k] > 0.0, change, 0.0)
@@ -97,7 +96,7 @@ def read_ahead(state: Forecaster, step: float, gained: float, shapes: Array) -> 
 def _draw(state: Forecaster, j: int, value: float, ticks: float) -> None:
     """In a profile's first cycle, fill the bins that were passed. Each takes its readings' mean."""
     table, bins = state.profiles.table[j], int(state.cycles.bins[j])
-    stride = bins / state.cycles.periods[j]
+    stride = state.cycles.strides[j]
     position = state.cycles.phases[j] * stride + 0.5
     inside = min(math.floor(position % 1.0 / stride), state.profiles.age[j] - 1.0)
     nearest = int(position) % bins
@@ -112,7 +111,7 @@ def _carry(state: Forecaster, value: float, missed: float, moves: Vector) -> Non
     profiles, cycles, work = state.profiles, state.cycles, scratch()
     work[0, block(0)], work[1, block(0)] = (
         moves,
-        value - _read(state, lanes(cycles.phases) * _stride(state)),
+        value - _read(state, lanes(cycles.phases) * lanes(state.cycles.strides)),
     )
     for j in range(REMAINDER):
         if profiles.seen[j] > 1.0:
@@ -130,6 +129,16 @@ def _carry(state: Forecaster, value: float, missed: float, moves: Vector) -> Non
             while left > 0.0:
                 table[at % bins] += move * min(left, 1.0)
                 left, at = left - 1.0, at - 1
+
+
+@kernel
+def refine_profile(state: Forecaster, j: int, bins: int) -> None:
+    """Spread a profile over more bins, from the last, so that none is read after it is written."""
+    table, old = state.profiles.table[j], int(state.cycles.bins[j])
+    for i in range(bins - 1, 0, -1):
+        left, share = i * old // bins, i * old % bins / bins
+        table[i] = table[left] + share * (table[(left + 1) % old] - table[left])
+    state.cycles.bins[j] = bins
 
 
 @kernel
@@ -172,7 +181,7 @@ def learn_profiles(state: Forecaster, value: float, change: float, ticks: float)
     """Take in a reading at the present positions. `change` is its step from the one before."""
     profiles, levels, k = state.profiles, state.levels, block(0)
     periods, misses, smoothed = lanes(state.cycles.periods), profiles.misses, profiles.smoothed
-    position, work = state.cycles.phases[k] * _stride(state), scratch()
+    position, work = state.cycles.phases[k] * lanes(state.cycles.strides), scratch()
     profiles.age[k] += ticks
     age, on_top = lanes(profiles.age), positions(k) == float(REMAINDER)
     ready = (periods > 0.0) & (periods + where(on_top, state.cycles.periods[WEEKLY], 0.0) < age)
@@ -219,7 +228,7 @@ def learn_profiles(state: Forecaster, value: float, change: float, ticks: float)
     limit = lanes(LIMITS) * misses[CYCLE, k] * max(noisy, 0.5) * (1.0 + 3.0 * periods / age)
     move = rates * (level + clipped(anomaly - level, limit)) + known
     follow(profiles.drift, move / maximum(periods, 1.0), over_cycle)
-    work[0, k], work[1, k] = move * _stride(state), position
+    work[0, k], work[1, k] = move * minimum(lanes(state.cycles.strides), 1.0), position
     for j in range(LANES):
         if profiles.seen[j]:
             bins = int(state.cycles.bins[j])

@@ -50,12 +50,8 @@ def replay(state: Forecaster, features: Array, seeds: Array) -> None:
 
     Fill in the units' features at each tick, if asked.
     """
-    clock, now, span, largest = (
-        state.clock,
-        state.tick,
-        state.span,
-        usual_largest(state, FIRST_STEPS),
-    )
+    clock, now, span = state.clock, state.tick, state.span
+    largest = usual_largest(state, FIRST_STEPS)
     forget(state)
     state.screen.largest = largest
     for j in range(len(seeds)):
@@ -78,7 +74,7 @@ def review(state: Forecaster) -> None:
     screen, cycles, seen = state.screen, state.cycles, state.levels.seen
     if state.plan.finds_cycles and state.span >= FEWEST_FOR_CYCLES and not state.borrowed:
         find_cycles(state)
-    again = settle_cycles(state) or state.review_in < -1.0
+    again = settle_cycles(state)
     if not screen.hindsight and seen > FEWEST_TO_DOUBT:  # The first readings were taken on trust.
         again, screen.hindsight = True, 1
     if state.borrowed:
@@ -109,11 +105,7 @@ def learn(state: Forecaster, value: float, time: float, newest: float) -> bool:
         for i in range(state.plan.n_inputs):
             state.history[1 + i, slot] = state.given[i] if abs(state.given[i]) <= HUGE else math.nan
         if clock.stamps > INTERVALS and not 0.7 * step <= clock.step <= 1.4 * step:
-            state.span, state.whole, state.review_in = (
-                1,
-                1,
-                -2.0,
-            )  # What it knew was at another rate.
+            state.whole, state.review_in = 0, 0.0  # The history is of another rate.
         status = absorb(state, ticks, clock.grid + clock.offset)
         state.digest = (2 * state.digest + (value > before)) % 1_000_003
         state.review_in -= 1.0

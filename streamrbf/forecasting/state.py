@@ -42,8 +42,7 @@ class Plan(Record):
     highest: float = setting(float)
     knots: Array = array("probes")  # Then step 2 and the last knot but one step.
     taps: Array = array("two", "taps")
-    counts: Array = lane()  # The periods that were given, in ticks
-    durations: Array = lane()  # or in seconds.
+    periods: Array = lane()  # Those that were given: four in ticks, and four in seconds.
 
 
 class Clock(Record):
@@ -124,6 +123,7 @@ class Cycles(Record):
     durations: Array = lane()  # In seconds, if it keeps to the clock.
     phases: Array = lane()  # In ticks.
     bins: Array = lane()
+    strides: Array = lane()  # Bins a tick.
 
 
 class Profiles(Record):
@@ -262,7 +262,7 @@ class Forecaster(Record):
     span: int = count(most="history")  # How many ticks of the history are filled.
     whole: int = count()  # Whether the history still holds all that has been learned.
     borrowed: int = count()  # Whether that was learned from another sensor.
-    review_in: float = real()  # Readings. Under -1, the review plays the history again.
+    review_in: float = real()  # In readings.
     digest: int = count()  # A hash of the readings' rises and falls.
     status: int = count(most="last_status")
     counts: Array = array("statuses")

@@ -14,7 +14,7 @@ from streamrbf.forecasting.prediction import band_at, mix
 from streamrbf.forecasting.response import learn_response, present_effect
 from streamrbf.forecasting.screening import judge
 from streamrbf.forecasting.state import ANGLE, TINY, Forecaster
-from streamrbf.forecasting.summaries import summarize
+from streamrbf.forecasting.summaries import move_last, summarize
 from streamrbf.forecasting.units import ask_units, teach_units
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.linalg import copy, zeros
@@ -46,31 +46,22 @@ def _issue(state: Forecaster, slot: int) -> None:
 @allocating
 def _learn_lesson(state: Forecaster, slot: int) -> None:
     plan, screen, issued = state.plan, state.screen, state.lessons.issued[N_ISSUED * slot :]
-    work, (low, high) = zeros(3, plan.n_knots + 2), bounds(state)
-    start = state.signal[int(state.lessons.opened[slot]) % plan.history]
-    low, high = (
-        (low - screen.offset) / screen.gain - start,
-        (high - screen.offset) / screen.gain - start,
-    )
+    work = zeros(3, plan.n_knots + 2)
+    scores, missed, reach = work[0], work[1], work[2]
+    opened, (low, high) = state.lessons.opened[slot], bounds(state)
+    start = screen.offset + screen.gain * state.signal[int(opened) % plan.history]
+    low, high = (low - start) / screen.gain, (high - start) / screen.gain
     for probe in range(plan.n_knots + 2):
+        said, below, above = issued[CHANGE, probe], issued[BELOW, probe], issued[ABOVE, probe]
         change = outcome(state, slot, probe)
-        bounded = (
-            issued[CHANGE, probe]
-            if plan.n_ahead or plan.kind
-            else min(max(issued[CHANGE, probe], low), high)
-        )
-        on_bound = min(abs(change - low), abs(change - high)) < 1e-9 * issued[ABOVE, probe]
-        work[0, probe] = (
-            math.nan
-            if on_bound and bounded != issued[CHANGE, probe]
-            else standardized(
-                change - issued[CHANGE, probe], issued[BELOW, probe], issued[ABOVE, probe]
-            )
-        )
-        work[1, probe] = change - bounded + issued[CORRECTION, probe]
-        work[2, probe] = 0.5 * (issued[BELOW, probe] + issued[ABOVE, probe]) + TINY
-    calibrate(state, work[0], state.lessons.opened[slot])
-    teach_units(state, state.lessons.features[slot], work[1], issued[SAID], work[2])
+        bounded = said if plan.n_ahead or plan.kind else min(max(said, low), high)
+        # A reading on the bound that the forecast was cut to says nothing of the spread.
+        rests = bounded != said and abs(change - bounded) < 1e-9 * above
+        scores[probe] = math.nan if rests else standardized(change - said, below, above)
+        missed[probe] = change - bounded + issued[CORRECTION, probe]
+        reach[probe] = 0.5 * (below + above) + TINY
+    calibrate(state, scores, opened)
+    teach_units(state, state.lessons.features[slot], missed, issued[SAID], reach)
     close_lesson(state, slot)
 
 
@@ -93,6 +84,12 @@ def _look_ahead(state: Forecaster) -> None:
 
 
 @inlined
+def _can_be(state: Forecaster, reading: float) -> bool:
+    plan = state.plan
+    return reading == reading if plan.kind == ANGLE else plan.lowest <= reading <= plan.highest
+
+
+@inlined
 def _mapped(state: Forecaster, reading: float, near: float) -> float:
     """Return a reading in the model's units. An angle takes the turn that is nearest."""
     plan, value = state.plan, (reading - state.screen.offset) / state.screen.gain
@@ -106,7 +103,7 @@ def absorb(state: Forecaster, ticks: int, local_time: float) -> int:
     plan, screen, levels = state.plan, state.screen, state.levels
     reading, guessed = state.history[0, state.tick % plan.history], hold_inputs(state, ticks)
     effect = present_effect(state, ticks) if plan.n_ahead else 0.0
-    if not plan.lowest <= reading <= plan.highest and (plan.kind != ANGLE or reading != reading):
+    if not _can_be(state, reading):
         return SKIPPED
     if not levels.seen:
         screen.offset = reading
@@ -134,14 +131,12 @@ def amend(state: Forecaster, reading: float) -> int:
     screen, levels, slot = state.screen, state.levels, state.tick % state.plan.history
     before = _mapped(state, screen.previous, levels.last)
     change = _mapped(state, reading, before) - before
-    if not state.plan.lowest <= reading <= state.plan.highest:
+    if not _can_be(state, reading):
         return SKIPPED
     if abs(change) > REACH * screen.largest and levels.seen > FEWEST_TO_DOUBT:
         return DOUBTED
     state.history[0, slot] = screen.previous = reading
-    levels.last += change
-    for j in range(len(state.profiles.anomaly)):
-        state.profiles.anomaly[j] += change if state.profiles.seen[j] else 0.0
+    move_last(state, change)
     store(state, state.tick, levels.last)
     note_extremes(state, reading)
     consult(state)

@@ -67,7 +67,7 @@ def band_levels(level: Any) -> Array:
 
 
 def read_levels(levels: Any) -> Array:
-    levels = np.atleast_1d(floats(levels, "levels"))
+    levels = np.array(levels, float, ndmin=1)
     if (
         levels.ndim != 1
         or not 0 < len(levels) <= MAX_LEVELS
@@ -76,7 +76,7 @@ def read_levels(levels: Any) -> Array:
         raise ValueError(
             f"levels must be 1 to {MAX_LEVELS} numbers between 0 and 1, such as [0.1, 0.5, 0.9]."
         )
-    return np.array(levels)
+    return levels
 
 
 def read_limits(above: Any, below: Any, n: int) -> Array:
@@ -87,9 +87,9 @@ def read_limits(above: Any, below: Any, n: int) -> Array:
     for side, (name, limit, default) in enumerate(
         (("below", below, -np.inf), ("above", above, np.inf))
     ):
-        values = np.array(default) if limit is None else floats(np.ravel(limit), name)
+        values = np.array(default) if limit is None else np.array(limit, float).ravel()
         if values.size not in (1, n) or np.isnan(values).any():
-            raise ValueError(f"{name} must be a number, or one for each of the {n:,} keys.")
+            raise ValueError(f"{name} must be a number or, in a fleet, one for each key.")
         limits[:, side] = values
     if (limits[:, 0] > limits[:, 1]).any():
         raise ValueError("below is over above, so every reading would pass one of them.")

@@ -54,7 +54,12 @@ def variogram(state: Forecaster) -> Array:
 
 
 @inlined
-def repeats_at(rows: Array, n: int, period: float) -> bool:
+def depth_at(rows: Array, n: int, period: float) -> float:
+    return rows[DEPTH, int(period + 0.5)] if period + 1.0 < n // 2 else 1.0
+
+
+@inlined
+def _repeats_at(rows: Array, n: int, period: float) -> bool:
     lag = int(period + 0.5)
     if lag > LONGEST * n or not rows[DEPTH, lag] < rows[BY_CHANCE, 0]:
         return False
@@ -79,9 +84,9 @@ def clear_cycle(rows: Array, n: int, shortest: float, held: float) -> float:
     """Return the first lag from the shortest on at which the signal clearly repeats, or 0."""
     end, deepest, period = n // 2, math.inf, 0.0
     for lag in range(int(shortest), end):
-        deepest = min(deepest, rows[DEPTH, lag]) if repeats_at(rows, n, float(lag)) else deepest
+        deepest = min(deepest, rows[DEPTH, lag]) if _repeats_at(rows, n, float(lag)) else deepest
     for lag in range(end - 1, int(shortest) - 1, -1):
-        if repeats_at(rows, n, float(lag)) and rows[DEPTH, lag] < deepest + NEARLY_AS_CLEAR:
+        if _repeats_at(rows, n, float(lag)) and rows[DEPTH, lag] < deepest + NEARLY_AS_CLEAR:
             period = float(lag)
     cycles = 1
     while period and (cycles + 0.15) * period < end:  # Each further multiple pins it more closely.

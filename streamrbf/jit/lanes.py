@@ -7,6 +7,7 @@ from streamrbf.jit.vector import (
     Array,
     Vector,
     block,
+    every,
     floor,
     maximum,
     minimum,
@@ -52,6 +53,8 @@ def or_zero(v: Vector) -> Vector:
 @inlined
 def wrapped(v: Vector, length: Vector) -> Vector:
     """Return v modulo the length."""
+    if every((v >= 0.0) & (v < length)):  # Dividing takes far longer than asking.
+        return v
     rest = v - floor(v / length) * length
     return where((rest > 0.0) & (rest < length), rest, 0.0)
 

@@ -51,6 +51,8 @@ FAULTS = {
     "one a week ahead": lambda t: [*t[:2800], t[2800] + 7 * DAY, *t[2801:]],
     "a hundred far ahead": lambda t: [*t[:1000], *(t[1000:1100] + 9000 * DAY), *t[1100:]],
     "reset to 2000": lambda t: [*t[:2800], *(t[2800:] - 8900.3 * DAY)],
+    "set back a year": lambda t: [*t[:2800], *(t[2800:] - 365 * DAY)],
+    "uptime that starts again": lambda t: [3600.0 * (i % 2800) + 7 for i in range(3000)],
     "set back a month": lambda t: [*t[:2800], *(t[2800:] - 30 * DAY)],
 }
 
@@ -90,6 +92,13 @@ def test_overlapping_files_do_no_harm(first):
     assert one.forecast_times(2) == list(hours(4202)[-2:])
 
 
+def test_an_older_file_does_no_harm():
+    y = pd.Series(wave(), hours(1500))
+    model = trained(y[700:])
+    model.learn_many(y[:700])
+    assert model.forecast() == trained(y[700:]).forecast()
+
+
 def test_a_table_in_any_order_is_sorted():
     y = pd.Series(wave(600), hours(600))
     clean = RBFForecaster().run(y).forecast
@@ -111,6 +120,14 @@ def test_a_new_sampling_rate_is_adopted():
     assert model.forecast() == pytest.approx(
         10 + 3 * np.sin((3990 + 10 * np.arange(1, 25)) * np.pi / 120), abs=0.3
     )
+
+
+@pytest.mark.parametrize("burst", [20, 300])
+def test_a_burst_of_fast_readings_costs_no_habit(burst):
+    t = np.r_[np.arange(1000), 999 + np.arange(1, burst + 1) / 60, np.arange(1005, 1035)]
+    y = 10 + 3 * np.sin(t * np.pi / 12) + np.random.default_rng(0).normal(0, 0.1, len(t))
+    model = trained(y, t=hours(1)[0] + pd.to_timedelta(t, unit="h").round("s"))
+    assert model.step == dt.timedelta(hours=1) and miss(model, 1035) < 0.6
 
 
 def test_readings_that_come_faster_than_the_step_are_used():
