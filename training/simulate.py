@@ -251,7 +251,7 @@ class Simulator:
             x = _delayed_feedback(self.n, r.integers(15, 35), r.integers(1, 8), r.uniform(0.5, 1.3))
         else:
             is_lorenz = self.chance(0.6)
-            step = self.log_uniform(0.02, 0.15) * (1 if is_lorenz else 6)
+            step = self.log_uniform(0.007, 0.15) * (1 if is_lorenz else 6)
             x = _flow(self.n, is_lorenz, step, r.uniform(0.85, 1.2), r.uniform(1, 3))[
                 :, r.integers(3)
             ]
@@ -376,6 +376,15 @@ class Simulator:
         y = self.smooth(self.log_uniform(10, 500), 2, self.shocks()) + self.log_uniform(
             0.1, 1
         ) * self.oscillation() * self.chance(0.5)
+        if self.chance(0.4):  # The set point moves, and the process follows with a lag.
+            hold = self.log_uniform(5, 200)
+            moves = np.cumsum(
+                self.t % int(hold) == 0 if self.chance(0.4) else r.random(self.n) < 1 / hold
+            )
+            target = r.uniform(-1, 1, moves[-1] + 1)[moves]
+            lag = self.log_uniform(0.1, hold)
+            y = y * self.log_uniform(0.003, 0.3) + self.smooth(lag, r.integers(1, 3), target)
+            return y + self.log_uniform(0.001, 0.1) * r.normal(size=self.n)
         upsets = np.zeros(self.n)
         for start in r.integers(self.n, size=1 + r.poisson(self.n / self.log_uniform(100, 2000))):
             upsets[start : start + int(self.log_uniform(2, 100))] = self.log_uniform(2, 30)
@@ -389,7 +398,7 @@ class Simulator:
         elif kind < 0.35 and 24 <= day <= 288:
             y = self.sunshine()
         else:
-            y = self.plain() if kind > 0.92 else self.plant() if kind > 0.85 else self.mixture()
+            y = self.plain() if kind > 0.92 else self.plant() if kind > 0.83 else self.mixture()
         for _ in range(r.poisson(0.25)):  # For a while or for good, it is another series.
             short, start = self.short, r.integers(self.n)
             other = standard(self.mixture()) if self.chance(0.6) else standard(y)

@@ -11,7 +11,7 @@ from streamrbf.forecasting.profiles import noise_bin
 from streamrbf.forecasting.state import STEADY, TINY, Forecaster
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.linalg import clip
-from streamrbf.jit.vector import Array
+from streamrbf.jit.vector import LANES, Array
 from streamrbf.signals.calibration import BINS, bin_of, fade, quantile, rank, upper_edge
 from streamrbf.signals.doubt import MEMORY
 
@@ -70,11 +70,12 @@ def calibrate(state: Forecaster, misses: Array, opened: float) -> None:
     calibration.increment = fade(calibration.histograms[:ONE_STEP], calibration.increment)
     for knot in range(n):
         miss = misses[knot]
-        if abs(miss) > 0.0:  # A reading that rests on the forecast says nothing of the spread.
-            calibration.histograms[int(miss > 0.0), bin_of(miss * miss)] += calibration.increment
-            calibration.bias[knot] = clip(
-                calibration.bias[knot] + math.copysign(BIAS_RATE, miss), 0.5
-            )
+        # Readings right on the forecast say nothing of the spread, if a cycle foretells that.
+        if abs(miss) > 0.0 or (miss == 0.0 and state.profiles.best == LANES):
+            for side in range(2):
+                share = 0.5 if miss == 0.0 else 1.0 if (miss > 0.0) == side else 0.0
+                calibration.histograms[side, bin_of(miss * miss)] += share * calibration.increment
+            calibration.bias[knot] = clip(calibration.bias[knot] + clip(1e9 * miss, BIAS_RATE), 0.5)
             for side in range(2):
                 _stretch(
                     calibration.stretch[side], knot, 1.0 if (2 * side - 1) * miss > 1.0 else 0.0

@@ -42,11 +42,13 @@ def _revise_step(clock: Clock, interval: float) -> None:
     """Take the step from the first intervals, and again if the latest disagree with it."""
     clock.intervals[(clock.stamps - 1) % INTERVALS] = interval
     n, shorter, longer = min(clock.stamps, INTERVALS), 0, 0
+    on_grid = True
     for i in range(n):
+        on_grid &= abs((clock.intervals[i] / (clock.step or 1.0) + 0.5) % 1.0 - 0.5) < 0.05
         shorter += clock.intervals[i] < 0.7 * clock.step
         longer += clock.intervals[i] > 1.4 * clock.step
     afresh = clock.stamps <= INTERVALS or longer == n or shorter >= n - 2
-    if afresh or clock.stamps % INTERVALS == 0:
+    if afresh or (clock.stamps % INTERVALS == 0 and not on_grid):
         step = _typical_interval(clock, n)
         if afresh or 0.15 * clock.step < abs(step - clock.step) < 0.4 * clock.step:
             clock.step, clock.grid, clock.span = step, clock.last, 0.5 * n

@@ -60,9 +60,9 @@ def _is_week(rows: Array, size: int, period: float) -> bool:
 
 
 @allocating
-def _main_cycle(state: Forecaster, rows: Array, size: int, held: float) -> float:
+def _main_cycle(state: Forecaster, rows: Array, size: int, lags: Array, held: float) -> float:
     """The periodogram's best may be a harmonic, or a ripple on a longer cycle."""
-    n, lags = state.span, variogram(state)
+    n = state.span
     main = strongest(rows, size, n, 2.0, math.inf, held)
     if main and depth_at(lags, n, main) < SHALLOW:
         longer = clear_cycle(lags, n, APART * main, held)
@@ -79,15 +79,45 @@ def _main_cycle(state: Forecaster, rows: Array, size: int, held: float) -> float
     return longer or main
 
 
+@inlined
+def _divisor_near(period: float) -> float:
+    below, above = math.floor(period), math.ceil(period)
+    while 0 < below <= DAY and DAY % below and DAY % above:
+        below, above = below - 1, above + 1
+    return float(above if above and DAY % above == 0.0 else below)
+
+
+@kernel
+def _steadied(state: Forecaster, lags: Array, main: float) -> float:
+    """Prefer a period that divides a day's seconds, or the one in use, if it is about as good."""
+    cycles, n, held = state.cycles, state.span, state.cycles.found[1]
+    for rival in (_divisor_near(main), held):
+        is_near = abs(rival - main) * n < 0.3 * main**2
+        if (
+            is_near
+            and depth_at(lags, n, rival) < 1.1 * depth_at(lags, n, main)
+            and rival % 1.0 == 0.0
+        ):
+            main = rival
+            break
+    confirmed, cycles.proposed = abs(main - cycles.proposed) <= 3.0 * SAME * main, main
+    if held and not main and state.profiles.best < LANES:  # It still helps.
+        return held
+    # Once the history no longer holds all, a new period costs what was learned before it.
+    return main if confirmed or state.whole or not held else held
+
+
 @allocating
 def find_cycles(state: Forecaster) -> None:
     """Look for a main cycle and a much shorter one. Beside the calendar's, one more is kept."""
     found, n, (day, _) = state.cycles.found, state.span, _calendar(state)
     rows, size = periodogram(state)
     weigh(rows, size, n, 0.0)
-    main, short = _main_cycle(state, rows, size, day or found[1]), 0.0
+    lags = variogram(state)
+    main, short = _main_cycle(state, rows, size, lags, day or found[1]), 0.0
     if _is_week(rows, size, main):
         main = _whole(main / WEEK)
+    main = main if day else _steadied(state, lags, main)
     days = main / day if day else 0.0
     if days > 0.9 and abs(days - math.floor(days + 0.5)) < 0.05 * days:
         main = day  # The calendar's profiles hold any whole number of days.

@@ -27,9 +27,8 @@ def earlier(state: Forecaster, lags: Vector) -> Vector:
 @inlined
 def reading(state: Forecaster, lag: int) -> float:
     """Return the series as it was read, so many ticks ago."""
-    return (
-        state.history[0, (state.tick - lag) % state.plan.history] if lag < state.span else math.nan
-    )
+    slot = (state.tick - lag) % state.plan.history
+    return state.history[0, slot] if lag < state.span else math.nan
 
 
 @kernel

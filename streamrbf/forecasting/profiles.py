@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from streamrbf.forecasting.levels import borne_out
-from streamrbf.forecasting.state import HUGE, REMAINDER, STEADY, TINY, WEEKLY, Forecaster
+from streamrbf.forecasting.state import HUGE, QUICK, REMAINDER, STEADY, TINY, WEEKLY, Forecaster
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.lanes import clipped, follow, lanes, wrapped
 from streamrbf.jit.linalg import fill
@@ -32,6 +32,7 @@ from streamrbf.jit.vector import (
 
 RATES = np.array([0.08, 1.0, 0.3, 0.06, 0.1, 0.6, 0.15, 0.3])
 LIMITS = np.array([1.0, 1e9, 3.0, 1.0, 1.5, 1e9, 1.2, 3.0])  # On a step, in usual anomalies.
+FORESEEN = 8.0  # A step is not limited where the quick profile misses by this much less.
 SMOOTHINGS = np.array([1 / 2.5, 1 / 8, 1 / 32])  # A fourth average spans the cycle.
 NEAR, MIDDLE, FAR, CYCLE = range(4)
 # Mean distances of the anomaly from its averages, and then from these:
@@ -226,6 +227,11 @@ def learn_profiles(state: Forecaster, value: float, change: float, ticks: float)
 
     level = smoothed[CYCLE, k] + 0.0
     limit = lanes(LIMITS) * misses[CYCLE, k] * max(noisy, 0.5) * (1.0 + 3.0 * periods / age)
+    # What the last days foresaw is no outlier, however new it is to a slower profile.
+    unforeseen = (
+        abs(profiles.anomaly[QUICK] - smoothed[CYCLE, QUICK]) if profiles.seen[QUICK] else HUGE
+    )
+    limit = maximum(abs(anomaly - level) - FORESEEN * unforeseen, limit)
     move = rates * (level + clipped(anomaly - level, limit)) + known
     follow(profiles.drift, move / maximum(periods, 1.0), over_cycle)
     work[0, k], work[1, k] = move * minimum(lanes(state.cycles.strides), 1.0), position

@@ -37,7 +37,7 @@ SOURCES = np.array([0.0, 4, 6, 0, 0, 0, 4, 6])  # The lane that each value and u
 CENTERS = np.array([0.0, 0, 0, -1, 0, 1, 0, 0])
 N_STRAIGHT = 3  # and how many of them are plain values.
 N_ROWS = 6  # Of terms for each input.
-MAIN, SIDE = 0.1, 0.02  # Prior variances, over the series' own.
+MAIN, SIDE = 0.04, 0.008  # Prior variances, over the series' own.
 SEEN, MEAN, SCALE, BASELINE, NOISE, CROSS, ERROR = range(7)  # The sums.
 
 

@@ -75,7 +75,7 @@ def review(state: Forecaster) -> None:
     if state.plan.finds_cycles and state.span >= FEWEST_FOR_CYCLES and not state.borrowed:
         find_cycles(state)
     again = settle_cycles(state)
-    if not screen.hindsight and seen > FEWEST_TO_DOUBT:  # The first readings were taken on trust.
+    if not screen.hindsight and seen > FEWEST_TO_DOUBT:
         again, screen.hindsight = True, 1
     if state.borrowed:
         again = state.span >= min(max(3.0 * cycles.periods[STEADY], 50.0), 0.7 * state.plan.history)
@@ -104,7 +104,7 @@ def learn(state: Forecaster, value: float, time: float, newest: float) -> bool:
         state.history[0, slot] = value
         for i in range(state.plan.n_inputs):
             state.history[1 + i, slot] = state.given[i] if abs(state.given[i]) <= HUGE else math.nan
-        if clock.stamps > INTERVALS and not 0.7 * step <= clock.step <= 1.4 * step:
+        if clock.stamps > INTERVALS and abs(clock.step - step) > 0.1 * step:
             state.whole, state.review_in = 0, 0.0  # The history is of another rate.
         status = absorb(state, ticks, clock.grid + clock.offset)
         state.digest = (2 * state.digest + (value > before)) % 1_000_003

@@ -32,6 +32,7 @@ from streamrbf.signals.doubt import FEWEST_TO_DOUBT, FREEDOM, LASTING, REACH, no
 FADING = 1 - 1 / 2000  # Of the largest step, at each reading.
 YIELDING = 1 + 1 / 64  # And its growth at each spike: those that are common become ordinary.
 BY_CHANCE = 1e-3
+OFTEN = 2.5  # Changes within the history, after which they are the signal's own.
 MODEST = 8 * FREEDOM  # In misses at the horizon.
 
 
@@ -61,22 +62,16 @@ def _is_like(state: Forecaster, lag: int, jump: float) -> bool:
 @kernel
 def _recurs(state: Forecaster, jump: float) -> bool:
     """Whether like jumps came at even intervals before this one, too often for chance."""
-    likes = 0
-    for lag in range(1, state.span):
+    likes, reach, periods = 0, state.span, state.cycles.periods
+    for lag in range(1, reach):
         likes += _is_like(state, lag, jump)
-    share, periods = likes / state.span, state.cycles.periods
-    for interval in range(2, state.span // 2 + 1 if likes > 1 else 0):
-        known = (
-            min(
-                abs(interval - periods[SHORT]),
-                abs(interval - periods[STEADY]),
-                abs(interval - periods[WEEKLY]),
-            )
-            < 1.0
-        )
-        chance, lag = 1.0 if known else share * state.span, interval
+    for interval in range(2, reach // 2 + 1 if likes > 1 else 0):
+        known = False
+        for j in (SHORT, STEADY, WEEKLY):
+            known |= abs(interval - periods[j]) < 1.0
+        chance, lag = 1.0 if known else float(likes), interval
         while _is_like(state, lag, jump):
-            chance, lag = chance * share, lag + interval
+            chance, lag = chance * likes / reach, lag + interval
             if chance < BY_CHANCE and lag > (2 if known else LASTING) * interval:
                 return True
     return False
@@ -123,10 +118,10 @@ def _restore(state: Forecaster, value: float, foreseen: float, last: float, limi
     screen.away = 1 - screen.away
     if not screen.away and state.plan.kind != COUNTER:
         # Changes that end, if they are modest or keep coming, are the signal's own events.
-        screen.returns += 1.0
+        screen.changes += 1.0
         jump = abs((screen.previous - screen.offset) / screen.gain - last)
         if jump < MODEST * _wander(state) or (
-            screen.returns > 2.0 and screen.gain == screen.former_gain
+            screen.changes > OFTEN and screen.gain == screen.former_gain
         ):
             screen.largest, screen.former_gain = max(jump, screen.largest), 0.0
 
@@ -151,12 +146,15 @@ def _judge_far(state: Forecaster, value: float, foreseen: float) -> int:
     if not jump and not screen.trial[MOVED] and state.levels.habits[REPEATS] < 0.5:
         return STUCK
     moved = abs((value - screen.offset) / screen.gain - foreseen)
-    if not has_fallen and (moved < FREEDOM * _wander(state) or not screen.largest):
-        screen.largest, screen.trial[N] = moved, 0.0  # It wanders as far by itself, or had no size.
+    if not has_fallen and (moved < FREEDOM * _wander(state) or screen.changes > OFTEN):
+        screen.largest, screen.trial[N], screen.changes = moved, 0.0, 0.0  # It moves so by itself.
         return OK
     if is_erratic(state) and screen.far_run < LASTING**3:
         return DOUBTED
     start_map(state)
+    screen.changes += 1.0
+    if not screen.largest:  # It had never moved, so these are its first steps.
+        screen.largest, screen.trial[N] = screen.trial[MOVED] / screen.gain, 0.0
     return CHANGED
 
 
@@ -204,7 +202,7 @@ def judge(state: Forecaster, value: float, foreseen: float, last: float, width: 
         step / root if trusting or step <= limit else 0.0
     )  # A pulse that was foreseen is no step.
     screen.largest, screen.doubted, screen.far_run = max(FADING * screen.largest, step), 0.0, 0.0
-    screen.returns *= 1.0 - 1.0 / state.plan.history
+    screen.changes *= 1.0 - 1.0 / state.plan.history
     if screen.former_gain and 0.0 < trial[N] < TRIAL and not state.borrowed:  # It may yet end.
         screen.doubted = screen.former_offset + screen.former_gain * mapped - value
     return status

@@ -84,7 +84,7 @@ class Screen(Record):
     returning: float = real()  # Readings in a row that the former map fits too.
     largest: float = real()  # Of the signal's steps, fading.
     former_largest: float = real()
-    hindsight: int = count()  # Whether `largest` is known from the first reading on.
+    hindsight: int = count()  # Whether the first readings have been judged again.
     previous: float = real()  # The latest reading, believed or not.
     far_run: float = real()
     frozen: int = count()  # Whether the forecast is `previous`.
@@ -92,7 +92,7 @@ class Screen(Record):
     episodes: float = real()
     lasted: float = real()
     away: int = count(most="one")  # Whether the map is the newer one,
-    returns: float = real()  # and how often it has gone back to the older lately.
+    changes: float = real()  # and how often the map has changed lately.
     trial: Array = lane()  # Sums over the readings since a jump.
     extremes: Array = lane()  # The lowest and highest readings, their visits and their ticks.
     repeats: Repeats = nested(Repeats, columns="one")
@@ -119,6 +119,7 @@ class Cycles(Record):
     """Each profile's cycle, and the place in it."""
 
     found: Array = array("two")  # A short cycle and a main one, or 0.
+    proposed: float = real()  # The main one at the latest search.
     periods: Array = lane()  # In ticks. 0 for a profile that is not in use.
     durations: Array = lane()  # In seconds, if it keeps to the clock.
     phases: Array = lane()  # In ticks.

@@ -55,9 +55,8 @@ def _learn_lesson(state: Forecaster, slot: int) -> None:
         said, below, above = issued[CHANGE, probe], issued[BELOW, probe], issued[ABOVE, probe]
         change = outcome(state, slot, probe)
         bounded = said if plan.n_ahead or plan.kind else min(max(said, low), high)
-        # A reading on the bound that the forecast was cut to says nothing of the spread.
         rests = bounded != said and abs(change - bounded) < 1e-9 * above
-        scores[probe] = math.nan if rests else standardized(change - said, below, above)
+        scores[probe] = 0.0 if rests else standardized(change - said, below, above)
         missed[probe] = change - bounded + issued[CORRECTION, probe]
         reach[probe] = 0.5 * (below + above) + TINY
     calibrate(state, scores, opened)

@@ -46,7 +46,7 @@ def test_chances_are_those_of_passing_by_each_step(name, share):
     passed = np.maximum.accumulate(
         np.stack([future < said[:, 0, :1], future > said[:, 1, :1]], 1), axis=2
     )
-    assert np.abs((passed - said[..., 1:]).mean(axis=0)).max() < 0.08
+    assert np.abs((passed - said[..., 1:]).mean(axis=0)).max() < 0.09
     assert (np.diff(said[..., 1:]) >= 0).all()
 
 

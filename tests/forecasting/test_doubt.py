@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from streamrbf import RBFForecaster
+from streamrbf import RBFForecaster, backtest
 from tests.forecasting.signals import error, trained, wave
 
 RANDOM = np.random.default_rng(5)
@@ -81,6 +81,21 @@ def test_a_pulse_that_keeps_time_is_signal(period, width, height, start):
         + np.random.default_rng(0).normal(0, 0.1, 3000)
     )
     assert error(y, 2300, period=period) < 0.113 + abs(height) * (0.01 if start else 1e-4)
+
+
+@pytest.mark.parametrize("value", [0.0, 65535.0])
+@pytest.mark.parametrize("length", [8, 300])
+def test_a_frozen_start_leaves_no_trace(value, length):
+    y = np.where(np.arange(2000) < length, value, wave(2000) + 500)
+    assert error(y, 700) < 1.3 * error(wave(2000), 700)
+
+
+def test_changes_that_keep_coming_are_the_signals_own():
+    random = np.random.default_rng(0)
+    y = 100 - np.concatenate([np.arange(n) for n in random.integers(60, 90, 50)])
+    model = RBFForecaster()
+    assert backtest(model, y + random.normal(0, 0.3, len(y)))["coverage"].mean() > 0.85
+    assert model.counts["changed"] < 5
 
 
 def test_spikes_at_uneven_times_stay_doubted():

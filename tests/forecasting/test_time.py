@@ -37,6 +37,13 @@ def test_jitter_and_lost_rows_keep_the_season_aligned(seed):
     assert miss(model, 1500) < 0.3
 
 
+@pytest.mark.parametrize("lost", [0.2, 0.3, 0.4])
+def test_lost_rows_never_change_the_step(lost):
+    for seed in range(30):
+        kept = (np.random.default_rng(seed).random(1500) > lost) | (np.arange(1500) == 1499)
+        assert miss(trained(wave()[kept], t=hours(1500)[kept]), 1500) < 0.4
+
+
 def test_a_gap_of_years_keeps_the_phase():
     t = hours(1500).where(np.arange(1500) < 1490, hours(1500) + pd.Timedelta(days=36_500))
     assert miss(trained(wave(), t=t), 1500) < 0.4
@@ -197,10 +204,10 @@ def test_times_go_on_by_the_calendar(step, zone, n):
 
 def test_business_days_have_a_week_of_five_through_holidays():
     days = pd.bdate_range("2024-01-01", periods=310)
-    y = pd.Series(10.0 * days.weekday + np.random.default_rng(0).normal(0, 0.5, 310), days)
+    y = pd.Series(10.0 * days.day_of_week + np.random.default_rng(0).normal(0, 0.5, 310), days)
     model = trained(y[:300].drop(days[[40, 99, 100, 284]]))
     assert model.periods[0] == 5
-    assert model.forecast(10) == pytest.approx(10.0 * days.weekday[300:], abs=1.5)
+    assert model.forecast(10) == pytest.approx(10.0 * days.day_of_week[300:], abs=1.5)
 
 
 @pytest.mark.parametrize(("step", "day"), [("min", 1440), ("10min", 144), ("4h", 6)])
