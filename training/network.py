@@ -54,14 +54,10 @@ class Gate(nn.Module):
 
     def __init__(self, sample, size, units):
         super().__init__()
-        series, own = (
-            sample["series"].flatten(1).float(),
-            sample["own"].flatten(2).flatten(0, 1).float(),
-        )
-        self.means, self.deviations = (
-            (series.mean(0), own.mean(0)),
-            (series.std(0) + 0.02, own.std(0) + 0.02),
-        )
+        series = sample["series"].flatten(1).float()
+        own = sample["own"].flatten(2).flatten(0, 1).float()
+        self.means = (series.mean(0), own.mean(0))
+        self.deviations = (series.std(0) + 0.02, own.std(0) + 0.02)
         said = (changes(sample) * sample["weight"][..., None]).flatten(0, 1)
         said = said / (1 + said.norm(dim=1, keepdim=True) / 30)
         covariance = (said.T @ said / len(said)).double()
@@ -77,10 +73,8 @@ class Gate(nn.Module):
         )
         self.recipes, self.families = torch.tensor(recipes()), torch.tensor(families())
         self.trusts = nn.functional.one_hot(self.families, N_TRUSTS).T.float()
-        self.shared, self.own = (
-            nn.Linear(series.shape[1], size),
-            nn.Linear(own.shape[1], size, bias=False),
-        )
+        self.shared = nn.Linear(series.shape[1], size)
+        self.own = nn.Linear(own.shape[1], size, bias=False)
         self.centers = nn.Parameter(0.7 * torch.randn(units, size))
         self.log_sharpness = nn.Parameter(torch.full((units,), -2.5))
         self.outputs = nn.Parameter(torch.zeros(size + 1 + units, N_OUTPUTS))

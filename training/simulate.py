@@ -174,11 +174,9 @@ class Simulator:
                 )
             )
         else:
-            work, rest, detail = (
-                np.ones(self.n),
-                np.full(self.n, r.uniform(0.4, 1.2)),
-                r.normal(size=7),
-            )
+            work = np.ones(self.n)
+            rest = np.full(self.n, r.uniform(0.4, 1.2))
+            detail = r.normal(size=7)
         holiday = r.random(days[-1] + 1) < self.log_uniform(0.005, 0.04)
         holiday |= np.roll(holiday, 1) & (r.random(len(holiday)) < 0.4)
         y = np.where(((days + r.integers(7)) % 7 >= 5) | holiday[days], rest, work)

@@ -181,10 +181,8 @@ class Fleet(Persistent):
         level: float = 0.9,
     ) -> Forecasts:
         """Do as `learn` does, and return the forecast made after each reading."""
-        (keys, readings), steps = (
-            _read(keys, values, X, t),
-            check_steps(horizon, self.model.horizon),
-        )
+        (keys, readings) = _read(keys, values, X, t)
+        steps = check_steps(horizon, self.model.horizon)
         futures = self._registry.template.futures(xs, len(keys), steps)
         out = Forecasts.room(len(keys), steps)
         self._learn(keys, readings, Answers(futures, band_levels(level), *out))
@@ -265,10 +263,8 @@ class Fleet(Persistent):
         """
         addresses, steps = self._addresses(keys), check_steps(horizon, self.model.horizon)
         n, out = len(addresses), np.empty((len(addresses), steps))
-        futures, limits = (
-            self._registry.template.futures(xs, n, steps),
-            read_limits(above, below, n),
-        )
+        futures = self._registry.template.futures(xs, n, steps)
+        limits = read_limits(above, below, n)
         self._share(partial(loops.run_chances, addresses), np.arange(n), futures, limits, out)
         return out
 

@@ -15,6 +15,7 @@ from streamrbf.jit.lowering import scratch
 from streamrbf.jit.vector import LANES, Vector, block, least, minimum, splat, total, where
 
 TAPS, FADING = 16, 0.87
+FARTHEST_BACK = 8192  # Ticks, so that a long history does not slow every reading.
 
 
 @inlined
@@ -39,17 +40,15 @@ def _insert(state: Forecaster, lag: int, distance: float) -> None:
 
 @kernel
 def search(state: Forecaster) -> None:
-    """Compare the latest readings with every earlier stretch, the nearest in time first."""
-    analogs, signal, length, most = (
-        state.analogs,
-        state.signal,
-        state.plan.history,
-        _farthest(state),
-    )
+    """Compare the latest readings with earlier stretches, the nearest in time first."""
+    analogs = state.analogs
+    signal = state.signal
+    length = state.plan.history
+    most = _farthest(state)
     fill(analogs.lags, 0.0)
     fill(analogs.distances, 1e250)
     now, row = (state.tick - TAPS + 1) % length, scratch()[0]
-    for lag in range(LANES + 1, state.span - TAPS + 1, LANES):
+    for lag in range(LANES + 1, min(state.span, FARTHEST_BACK) - TAPS + 1, LANES):
         start, distances = now - lag if lag <= now else now - lag + length, splat(0.0)
         for i in range(TAPS):
             apart = signal[block(start + i)] - signal[now + i]

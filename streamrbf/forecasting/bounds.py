@@ -23,11 +23,9 @@ def note_extremes(state: Forecaster, reading: float) -> None:
     for side in range(2):
         value = -reading if side else reading
         if value < extremes[EXTREME + side]:
-            extremes[EXTREME + side], extremes[VISITS + side], extremes[SINCE + side] = (
-                value,
-                1.0,
-                0.0,
-            )
+            extremes[EXTREME + side] = value
+            extremes[VISITS + side] = 1.0
+            extremes[SINCE + side] = 0.0
         elif value == extremes[EXTREME + side] and reading != extremes[LATEST]:
             extremes[VISITS + side] += 1.0
         extremes[VISITS + side] *= 1.0 - 0.1 / max(state.plan.history, 1000)

@@ -36,10 +36,8 @@ def start_calibration(state: Forecaster) -> None:
         below = 0.5 * u * (3.0 - u * u)
     calibration.increment = calibration.surprise_increment = 1.0
     for pair in range(LONG + 1):
-        calibration.likeness[2 * pair], calibration.likeness[2 * pair + 1] = (
-            0.2 if pair == LAST else 0.4,
-            1.0,
-        )
+        calibration.likeness[2 * pair] = 0.2 if pair == LAST else 0.4
+        calibration.likeness[2 * pair + 1] = 1.0
 
 
 @inlined
@@ -93,10 +91,8 @@ def calibrate(state: Forecaster, misses: Array, opened: float) -> None:
             sums[2 * pair] += rate * (abs(a - b) - sums[2 * pair])
             sums[2 * pair + 1] += rate * (abs(a + b) - sums[2 * pair + 1])
             if pair == LONG and a and b:
-                a, b = (
-                    math.log(abs(misses[one]) + 0.03) + 0.7,
-                    math.log(abs(misses[other]) + 0.03) + 0.7,
-                )
+                a = math.log(abs(misses[one]) + 0.03) + 0.7
+                b = math.log(abs(misses[other]) + 0.03) + 0.7
                 sums[SIZE] += 0.5 * rate * (0.5 * (a + b) - sums[SIZE])
                 sums[PRODUCT] += 0.5 * rate * (clip(a * b, 9.0) - sums[PRODUCT])
 

@@ -38,11 +38,9 @@ def _signed(values: Vector, scale: Vector) -> Vector:
 @kernel
 def describe_series(state: Forecaster, out: Array) -> None:
     levels, profiles, habits, k = state.levels, state.profiles, state.levels.habits, block(0)
-    scale, ready, periods = (
-        splat(levels.mean_misses[5]),
-        profiles.seen[k] > 0.0,
-        state.cycles.periods,
-    )
+    scale = splat(levels.mean_misses[5])
+    ready = profiles.seen[k] > 0.0
+    periods = state.cycles.periods
     out[0, k] = _ratio(lanes(levels.variogram), scale)
     out[1, k] = _ratio(
         levels.recent_variogram[k] + FINEST * scale, levels.variogram[k] + FINEST * scale
@@ -71,10 +69,8 @@ def describe_series(state: Forecaster, out: Array) -> None:
     row[0], row[1] = min(levels.seen, 3000.0), min(state.lessons.count, 300.0)
     row[2], row[3] = min(periods[SHORT], 2000.0), min(periods[STEADY], 2000.0)
     row[4], row[5] = min(state.span, 2000.0), 100.0 * closeness(state)
-    row[6], row[7] = (
-        min(state.plan.knots[state.plan.n_knots - 1], 200.0),
-        min(periods[WEEKLY] / (periods[STEADY] + TINY), 60.0),
-    )
+    row[6] = min(state.plan.knots[state.plan.n_knots - 1], 200.0)
+    row[7] = min(periods[WEEKLY] / (periods[STEADY] + TINY), 60.0)
     out[15, k] = log(out[15, k] + 1.0)
 
 
@@ -93,11 +89,9 @@ def describe_step(state: Forecaster, knot: int, out: Array) -> None:
         out[i, block(0)] = 1.0 - (lowest + floor) / (misses[block(8 * i)] + floor)
         out[3 + i, block(0)] = 1.0 - (lately + floor) / (recent[block(8 * i)] + floor)
     row = out[6]
-    row[0], row[1], row[2] = (
-        min(step, 300.0),
-        lowest / (scale + TINY),
-        (lately + floor) / (lowest + floor),
-    )
+    row[0] = min(step, 300.0)
+    row[1] = lowest / (scale + TINY)
+    row[2] = (lately + floor) / (lowest + floor)
     row[3] = step / periods[SHORT] if periods[SHORT] else 1.0
     row[4] = step / periods[STEADY] if periods[STEADY] else 1.0
     row[5] = (lowest + floor) / (misses[0] + floor)

@@ -11,7 +11,7 @@ from streamrbf.forecasting.response import future_effects
 from streamrbf.forecasting.state import ANGLE, COUNTER, Forecaster
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.lanes import exp, lanes
-from streamrbf.jit.linalg import zero_row, zeros
+from streamrbf.jit.linalg import zero_row
 from streamrbf.jit.lowering import scratch
 from streamrbf.jit.vector import Array, block, blocks, splat, total, where
 
@@ -71,38 +71,31 @@ def _eased(distance: float, widths: float, room: float) -> float:
 def quantiles(state: Forecaster, future: Array, levels: Array, out: Array) -> None:
     """Fill a row of `out` for each level. While a verdict is open, the tails hold the other one."""
     screen, (low, high), ahead, steps = state.screen, bounds(state), scratch(), out.shape[1]
-    effects, reaches, doubt = zero_row(steps), zeros(2, len(levels)), _open_question(state)
-    if state.plan.n_ahead:
+    effects, doubt = zero_row(steps), _open_question(state)
+    reaches, floors = zero_row(len(levels)), zero_row(len(levels))  # A counter's floors rise.
+    plan = state.plan
+    if plan.n_ahead:
         future_effects(state, future, effects[:steps])
     for i in range(len(levels)):
-        reaches[0, i], reaches[1, i] = reach(state, levels[i]), low
+        reaches[i], floors[i] = reach(state, levels[i]), low
     for row in range(steps):
         change, below, above = band_at(state, float(state.waited + row + 1), ahead)
         middle = _as_read(state, state.levels.last + change + effects[row])
         for i in range(len(levels)):
-            level, distance = (
-                levels[i],
-                reaches[0, i] * screen.gain * (above if levels[i] > 0.5 else below),
-            )
+            level = levels[i]
+            distance = reaches[i] * screen.gain * (above if levels[i] > 0.5 else below)
             if state.levels.seen < FEWEST_READINGS and level != 0.5:
-                value = min(max((level - 0.5) * math.inf, state.plan.lowest), state.plan.highest)
+                value = min(max((level - 0.5) * math.inf, plan.lowest), plan.highest)
             else:
-                value = middle + _eased(
-                    distance, reaches[0, i], high - middle if level > 0.5 else middle - low
-                )
-                value = min(max(value, reaches[1, i]), high)
-            reaches[1, i] = value if state.plan.kind == COUNTER and abs(value) < math.inf else low
-            other = min(
-                max(middle + distance + screen.doubted, state.plan.lowest), state.plan.highest
-            )
+                room = high - middle if level > 0.5 else middle - low
+                value = middle + _eased(distance, reaches[i], room)
+                value = min(max(value, floors[i]), high)
+            floors[i] = value if state.plan.kind == COUNTER and abs(value) < math.inf else low
+            other = min(max(middle + distance + screen.doubted, plan.lowest), plan.highest)
             value, other = (screen.previous, value) if screen.frozen else (value, other)
-            out[i, row] = (
-                min(value, other)
-                if level < doubt
-                else max(value, other)
-                if level > 1.0 - doubt
-                else value
-            )
+            if level < doubt or level > 1.0 - doubt:
+                value = min(value, other) if level < doubt else max(value, other)
+            out[i, row] = value
 
 
 @inlined

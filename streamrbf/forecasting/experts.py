@@ -113,12 +113,10 @@ def look_ahead(state: Forecaster, step: float, ahead: Array) -> float:
 def candidates(state: Forecaster, ahead: Array, out: Array) -> None:
     """Write whole forecasts of the change, whose misses tell the gate what works."""
     experts, k = state.mixture.experts, block(0)
-    out[0], out[1], out[2], out[3] = (
-        0.0,
-        experts[MEANS, 2],
-        experts[MEDIANS, 3],
-        experts[MEDIANS, 5],
-    )
+    out[0] = 0.0
+    out[1] = experts[MEANS, 2]
+    out[2] = experts[MEDIANS, 3]
+    out[3] = experts[MEDIANS, 5]
     out[4] = experts[LINES, 2] + experts[SLOPES, 2] * ahead[LINE, 2]
     out[5] = experts[LINES, 6] + experts[SLOPES, 6] * ahead[LINE, 6]
     out[6] = total(experts[NEAREST, k] * ahead[SEQUEL, k])

@@ -163,11 +163,9 @@ class Layout:
         return [*lags, *MOMENT]
 
     def _sizes(self) -> dict[str, int]:
-        knots, bins, units = (
-            len(self.knots),
-            self.defaults["bins"],
-            int(self.arguments["max_units"]),
-        )
+        knots = len(self.knots)
+        bins = self.defaults["bins"]
+        units = int(self.arguments["max_units"])
         lessons, features = min(max(self.history // 200, 1), 6), len(self.lags) + len(MOMENT)
         return {
             "one": 1,
@@ -212,11 +210,9 @@ class Layout:
         state, settings = Forecaster.allocate(self.sizes), self.arguments
         plan = state.plan
         plan.prior, plan.horizon, plan.history = prior(), self.horizon, self.history
-        plan.room, plan.n_ahead, plan.max_units = (
-            self.sizes["bins"],
-            self.n_ahead,
-            self.sizes["units"],
-        )
+        plan.room = self.sizes["bins"]
+        plan.n_ahead = self.n_ahead
+        plan.max_units = self.sizes["units"]
         for name in ("knots", "lessons", "taps", "inputs", "noise_bins"):
             setattr(plan, f"n_{name}", self.sizes[name])
         plan.finds_cycles, plan.kind = settings["period"] is None, KINDS.index(settings["kind"])

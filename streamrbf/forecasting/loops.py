@@ -86,10 +86,8 @@ def run_rows(
     for i in range(start, stop):
         state, row, new = member_at(addresses[i]), rows[i], False
         if len(readings):
-            state.clock.zone, end = (
-                zone,
-                end if end >= i else _end_of_run(addresses, rows, readings, i),
-            )
+            state.clock.zone = zone
+            end = end if end >= i else _end_of_run(addresses, rows, readings, i)
             for column in range(2, readings.shape[1]):
                 state.given[column - 2] = readings[row, column]
             newest = readings[rows[end], 0] if end > i else -math.inf
@@ -120,9 +118,7 @@ def describe(addresses: Array, out: Array) -> None:
         state = member_at(addresses[i])
         clock = state.clock
         out[BEFORE, i], out[LAST, i] = clock.before, clock.last if clock.stamps else math.nan
-        out[GRID, i], out[STEP, i] = (
-            clock.grid,
-            clock.step if clock.step and clock.stamps else math.nan,
-        )
+        out[GRID, i] = clock.grid
+        out[STEP, i] = clock.step if clock.step and clock.stamps else math.nan
         out[BUSINESS, i] = 1.0 if on_business_days(clock) else 0.0
         out[SURPRISE, i], out[STATUS, i] = state.surprise, state.status

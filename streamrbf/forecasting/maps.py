@@ -70,11 +70,9 @@ def choose_map(state: Forecaster) -> None:
 @kernel
 def start_map(state: Forecaster) -> None:
     screen = state.screen
-    screen.former_gain, screen.former_offset, screen.former_largest = (
-        screen.gain,
-        screen.offset,
-        screen.largest,
-    )
+    screen.former_gain = screen.gain
+    screen.former_offset = screen.offset
+    screen.former_largest = screen.largest
     screen.away = 1
     choose_map(state)
     forget_extremes(state)

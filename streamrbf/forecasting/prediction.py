@@ -45,11 +45,9 @@ def between(state: Forecaster, step: float) -> tuple[int, float]:
 @inlined
 def change_at(state: Forecaster, step: float, ahead: Array) -> tuple[float, float]:
     """Return the signal's change by a step, and the phase of the day. This fills in `ahead`."""
-    mixture, (knot, share), phase = (
-        state.mixture,
-        between(state, step),
-        look_ahead(state, step, ahead),
-    )
+    mixture = state.mixture
+    (knot, share) = between(state, step)
+    phase = look_ahead(state, step, ahead)
     near = far = splat(0.0)
     for course in range(N_COURSES):
         near = near + mixture.courses[knot, block(LANES * course)] * ahead[course, block(0)]

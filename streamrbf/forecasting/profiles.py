@@ -45,14 +45,10 @@ SLOWLY, NOISE_RATE = 1 / 400, 0.06
 @inlined
 def _read(state: Forecaster, position: Vector) -> Vector:
     table, bins = state.profiles.table, lanes(state.cycles.bins)
-    first, left = (
-        positions(block(0)) * float(table.shape[1]),
-        maximum(minimum(floor(position), bins - 1.0), 0.0),
-    )
-    near, far = (
-        pick(table, first + left),
-        pick(table, first + where(left + 1.0 < bins, left + 1.0, 0.0)),
-    )
+    first = positions(block(0)) * float(table.shape[1])
+    left = maximum(minimum(floor(position), bins - 1.0), 0.0)
+    near = pick(table, first + left)
+    far = pick(table, first + where(left + 1.0 < bins, left + 1.0, 0.0))
     return near + (position - left) * (far - near)
 
 
@@ -110,18 +106,14 @@ def _draw(state: Forecaster, j: int, value: float, ticks: float) -> None:
 def _carry(state: Forecaster, value: float, missed: float, moves: Vector) -> None:
     """Move the bins as a gap's readings would have, or a trend would leave a notch in them."""
     profiles, cycles, work = state.profiles, state.cycles, scratch()
-    work[0, block(0)], work[1, block(0)] = (
-        moves,
-        value - _read(state, lanes(cycles.phases) * lanes(state.cycles.strides)),
-    )
+    work[0, block(0)] = moves
+    work[1, block(0)] = value - _read(state, lanes(cycles.phases) * lanes(state.cycles.strides))
     for j in range(REMAINDER):
         if profiles.seen[j] > 1.0:
-            table, bins, period, move = (
-                profiles.table[j],
-                int(cycles.bins[j]),
-                cycles.periods[j],
-                work[0, j],
-            )
+            table = profiles.table[j]
+            bins = int(cycles.bins[j])
+            period = cycles.periods[j]
+            move = work[0, j]
             whole_cycles = borne_out(move * (missed // period), work[1, j] - profiles.anomaly[j])
             for k in blocks(bins if whole_cycles else 0):
                 table[k] += whole_cycles
@@ -160,6 +152,7 @@ def _learn_noise(state: Forecaster, step: float, anomaly: float) -> float:
     sizes, phase = profiles.errors, state.cycles.phases[STEADY]
     size, youth = where(positions(k) < 4.0, step, anomaly), 1.0 / state.levels.seen
     by_step, by_anomaly = noise_at(state, phase)
+    # Each size is guessed by its own average, but for two that try the phase and two that are flat.
     guess = where(positions(k) == 3.0, by_step * sizes[STEP_SIZE], sizes[k])
     guess = where(positions(k) == 7.0, by_anomaly * sizes[ANOMALY_SIZE], guess)
     guess = where(positions(k) == 2.0, sizes[STEP_SIZE], guess)
@@ -194,10 +187,8 @@ def learn_profiles(state: Forecaster, value: float, change: float, ticks: float)
         _carry(state, value, ticks - 1.0, rates * smoothed[CYCLE, k])
     profiles.expected[k] = _read(state, position) if state.plan.room else splat(0.0)
     expected = profiles.expected[k] + where(on_top, profiles.expected[WEEKLY], 0.0)
-    anomaly, slowly = (
-        value - expected + known,
-        maximum(youth, minimum(0.25 / maximum(periods, 1.0), SLOWLY)),
-    )
+    anomaly = value - expected + known
+    slowly = maximum(youth, minimum(0.25 / maximum(periods, 1.0), SLOWLY))
     before = where(profiles.seen[k] > 1.0, profiles.anomaly[k], anomaly)
     follow(misses[PREVIOUS], abs(anomaly - before) * ticks**-0.5, slowly)
     follow(misses[ZERO], abs(anomaly), slowly)
@@ -209,10 +200,8 @@ def learn_profiles(state: Forecaster, value: float, change: float, ticks: float)
         follow(smoothed[i], anomaly, rate)
     follow(profiles.anomaly, anomaly, splat(1.0))
     follow(profiles.middle, expected + known, over_cycle)
-    shape, rate = (
-        expected - profiles.middle[k] + known,
-        maximum(3.0 / maximum(periods, 24.0), youth),
-    )
+    shape = expected - profiles.middle[k] + known
+    rate = maximum(3.0 / maximum(periods, 24.0), youth)
     follow(profiles.swing[0], shape * (anomaly - smoothed[CYCLE, k]), rate)
     follow(profiles.swing[1], shape * shape, rate)
 

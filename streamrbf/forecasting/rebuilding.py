@@ -57,10 +57,8 @@ def widened(old: Forecaster, narrower: Layout, layout: Layout) -> Forecaster:
     ):
         if not name.startswith(("units.", "lessons.features")):
             target[tuple(map(slice, source.shape))] = source
-    state.clock.zone, state.inputs.held[len(narrower.names) and 1 + len(narrower.names) :] = (
-        old.clock.zone,
-        np.nan,
-    )
+    state.clock.zone = old.clock.zone
+    state.inputs.held[len(narrower.names) and 1 + len(narrower.names) :] = np.nan
     state.lessons.opened[:] = 0.0
     loops.restart_units(state)
     return state

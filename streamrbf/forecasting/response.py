@@ -62,10 +62,8 @@ def _terms(state: Forecaster, averages: Array, step: float, out: Array) -> None:
     """Write the terms for these inputs, at a step from the origin."""
     profiles, scales, work, k = state.profiles, state.inputs.scales, scratch(), block(0)
     angle = 2.0 * math.pi * look_ahead(state, step, work) / max(state.cycles.periods[STEADY], 1.0)
-    best, inverse = (
-        WEEKLY if profiles.seen[WEEKLY] else STEADY,
-        1.0 / (state.inputs.sums[SCALE] + TINY),
-    )
+    best = WEEKLY if profiles.seen[WEEKLY] else STEADY
+    inverse = 1.0 / (state.inputs.sums[SCALE] + TINY)
     height = work[SHAPE, best] + profiles.expected[best] - profiles.middle[best]
     usual = work[SHAPE, STEADY] + profiles.expected[STEADY] - profiles.middle[STEADY]
     factors, ready = work[7], 1.0 if profiles.seen[STEADY] else 0.0
@@ -110,12 +108,10 @@ def present_effect(state: Forecaster, ticks: int) -> float:
 @allocating
 def learn_response(state: Forecaster, value: float) -> None:
     """After `present_effect`, and before the origin moves: learn from the series' value."""
-    inputs, regression, sums, lag = (
-        state.inputs,
-        state.inputs.regression,
-        state.inputs.sums,
-        _reference(state),
-    )
+    inputs = state.inputs
+    regression = state.inputs.regression
+    sums = state.inputs.sums
+    lag = _reference(state)
     terms, earlier = regression.terms, zero_row(len(regression.terms))
     inputs.held[0, state.tick % state.plan.history] = value
     sums[SEEN] += 1.0
@@ -135,10 +131,8 @@ def learn_response(state: Forecaster, value: float) -> None:
     sums[BASELINE] += rate * change
     error = (change - output_of(regression, 0)) / sums[SCALE]
     weight = student_weight(4.0 * error * error / (sums[NOISE] + TINY)) if sums[NOISE] else 1.0
-    bounded, rate = (
-        error * math.sqrt(weight),
-        max(1.0 / MEMORY, 1.0 / sums[SEEN]) if sums[NOISE] else 1.0,
-    )
+    bounded = error * math.sqrt(weight)
+    rate = max(1.0 / MEMORY, 1.0 / sums[SEEN]) if sums[NOISE] else 1.0
     sums[NOISE] += rate * (min(error * error, 25.0 * sums[NOISE] + 1.0) - sums[NOISE])
     sums[CROSS] += rate * (bounded * sums[ERROR] - sums[CROSS])
     sums[ERROR], alike = bounded, min(max(sums[CROSS] / (sums[NOISE] + TINY), 0.0), 0.95)

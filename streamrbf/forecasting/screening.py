@@ -8,6 +8,7 @@ the signal, and if they then return, the former one.
 
 import math
 
+from streamrbf.forecasting.analogs import FARTHEST_BACK
 from streamrbf.forecasting.context import least_miss
 from streamrbf.forecasting.history import reading
 from streamrbf.forecasting.levels import REPEATS
@@ -62,7 +63,7 @@ def _is_like(state: Forecaster, lag: int, jump: float) -> bool:
 @kernel
 def _recurs(state: Forecaster, jump: float) -> bool:
     """Whether like jumps came at even intervals before this one, too often for chance."""
-    likes, reach, periods = 0, state.span, state.cycles.periods
+    likes, reach, periods = 0, min(state.span, FARTHEST_BACK), state.cycles.periods
     for lag in range(1, reach):
         likes += _is_like(state, lag, jump)
     for interval in range(2, reach // 2 + 1 if likes > 1 else 0):
@@ -93,13 +94,10 @@ def _has_returned(
     state: Forecaster, value: float, foreseen: float, last: float, limit: float
 ) -> bool:
     screen = state.screen
-    former, present = (
-        (value - screen.former_offset) / screen.former_gain,
-        (value - screen.offset) / screen.gain,
-    )
-    nearer = FREEDOM * screen.former_gain * abs(former - foreseen) < screen.gain * abs(
-        present - foreseen
-    )
+    former = (value - screen.former_offset) / screen.former_gain
+    present = (value - screen.offset) / screen.gain
+    from_former = screen.former_gain * abs(former - foreseen)
+    nearer = FREEDOM * from_former < screen.gain * abs(present - foreseen)
     if not _fits(present, foreseen, last, limit):
         return nearer or _fits(former, foreseen, last, limit)
     # Under a far larger gain anything fits, so then the steps have to stay as small as they were.
@@ -120,9 +118,8 @@ def _restore(state: Forecaster, value: float, foreseen: float, last: float, limi
         # Changes that end, if they are modest or keep coming, are the signal's own events.
         screen.changes += 1.0
         jump = abs((screen.previous - screen.offset) / screen.gain - last)
-        if jump < MODEST * _wander(state) or (
-            screen.changes > OFTEN and screen.gain == screen.former_gain
-        ):
+        switches = screen.changes > OFTEN and screen.gain == screen.former_gain
+        if switches or jump < MODEST * _wander(state):
             screen.largest, screen.former_gain = max(jump, screen.largest), 0.0
 
 
@@ -161,16 +158,12 @@ def _judge_far(state: Forecaster, value: float, foreseen: float) -> int:
 @kernel
 def judge(state: Forecaster, value: float, foreseen: float, last: float, width: float) -> int:
     """Return a reading's status. The forecast, its band's width and the last value are mapped."""
-    screen, trial, root, status = (
-        state.screen,
-        state.screen.trial,
-        math.sqrt(max(state.waited, 1)),
-        OK,
-    )
-    stuck, limit = (
-        note_repeats(screen.repeats, 0, value),
-        max(REACH * screen.largest * root, LASTING * width),
-    )
+    screen = state.screen
+    trial = state.screen.trial
+    root = math.sqrt(max(state.waited, 1))
+    status = OK
+    stuck = note_repeats(screen.repeats, 0, value)
+    limit = max(REACH * screen.largest * root, LASTING * width)
     trusting = state.levels.seen < (1 if screen.hindsight else FEWEST_TO_DOUBT)
     trusting |= state.plan.kind == ANGLE or (state.borrowed != 0 and 0.0 < trial[N] < TRIAL)
     returned = (
@@ -198,9 +191,7 @@ def judge(state: Forecaster, value: float, foreseen: float, last: float, width: 
         screen.doubted = (mapped - foreseen) * screen.gain
         return status
     step = abs(mapped - last) if state.levels.seen else 0.0
-    step = (
-        step / root if trusting or step <= limit else 0.0
-    )  # A pulse that was foreseen is no step.
+    step = step / root if trusting or step <= limit else 0.0  # A foreseen pulse is no step.
     screen.largest, screen.doubted, screen.far_run = max(FADING * screen.largest, step), 0.0, 0.0
     screen.changes *= 1.0 - 1.0 / state.plan.history
     if screen.former_gain and 0.0 < trial[N] < TRIAL and not state.borrowed:  # It may yet end.

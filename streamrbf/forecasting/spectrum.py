@@ -119,10 +119,8 @@ def _refined(rows: Array, size: int, n: int, top: float, frequency: float) -> fl
         if rows[EVIDENCE, f] > 1.0 and power[f - 1] < power[f] > power[f + 1]:
             below, above = math.log(power[f] / power[f - 1]), math.log(power[f] / power[f + 1])
             weight = rows[RATIO, f] * k * k
-            weights, sums = (
-                weights + weight,
-                sums + weight * (f + 0.5 * (below - above) / (below + above)) / k,
-            )
+            weights = weights + weight
+            sums = sums + weight * (f + 0.5 * (below - above) / (below + above)) / k
     period = max(size * weights / sums if sums else size / frequency, 2.0)
     whole = float(math.floor(period + 0.5))
     return (

@@ -47,12 +47,10 @@ def start_units(state: Forecaster) -> None:
 
 @inlined
 def _describe(state: Forecaster, out: Array) -> None:
-    plan, levels, profiles, inverse = (
-        state.plan,
-        state.levels,
-        state.profiles,
-        1.0 / scale_of(state),
-    )
+    plan = state.plan
+    levels = state.levels
+    profiles = state.profiles
+    inverse = 1.0 / scale_of(state)
     for j in range(plan.n_taps):
         channel, lag = int(plan.taps[COLUMN, j]), int(plan.taps[LAG, j])
         if channel:

@@ -14,7 +14,7 @@ from streamrbf.saving import format1
 from streamrbf.saving.locking import Locked
 
 FORMAT = 2
-REVISION = 2  # Raise it when working state changes its meaning. New shapes are noticed anyway.
+REVISION = 3  # Raise it when working state changes its meaning. New shapes are noticed anyway.
 State = dict[str, Any]
 
 
