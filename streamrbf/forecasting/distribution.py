@@ -91,7 +91,8 @@ def quantiles(state: Forecaster, future: Array, levels: Array, out: Array) -> No
                 value = middle + _eased(distance, reaches[i], room)
                 value = min(max(value, floors[i]), high)
             floors[i] = value if state.plan.kind == COUNTER and abs(value) < math.inf else low
-            other = min(max(middle + distance + screen.doubted, plan.lowest), plan.highest)
+            other = middle + distance + screen.doubted
+            other = min(max(other, min(low, screen.previous)), max(high, screen.previous))
             value, other = (screen.previous, value) if screen.frozen else (value, other)
             if level < doubt or level > 1.0 - doubt:
                 value = min(value, other) if level < doubt else max(value, other)

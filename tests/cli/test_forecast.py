@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import streamrbf
 from streamrbf import Fleet, RBFForecaster, RBFRegressor, SlidingWindow, load, save
 from streamrbf.cli.report.findings import find_faults
 
@@ -169,3 +170,14 @@ def test_inspect_says_what_a_file_holds(forecast, command, tank):
 def test_help_needs_no_heavy_library():
     code = "import sys, streamrbf.cli.app; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
+
+
+def test_a_wrong_last_stamp_does_not_lock_a_saved_model_out(command, tank):
+    table = tank[["time", "level"]]
+    first = table[:100].assign(
+        time=[*table["time"][:99], table["time"][99] + pd.Timedelta(days=27_000)]
+    )
+    first.to_csv("first.csv", index=False), table[100:].to_csv("rest.csv", index=False)
+    command("forecast first.csv --target level --save model")
+    command("forecast rest.csv --target level --load model --save model")
+    assert streamrbf.load("model").last_time == table["time"].iloc[-1]
