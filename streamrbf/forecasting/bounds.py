@@ -49,9 +49,11 @@ def bounds(state: Forecaster) -> tuple[float, float]:
     plan, extremes = state.plan, state.screen.extremes
     if plan.kind == ANGLE:
         return -HUGE, HUGE
-    # What has come so near 0 without passing it, and then kept clear for long, cannot be negative.
-    is_amount = 0.0 <= extremes[EXTREME] < -NEAR_ZERO * extremes[EXTREME + 1] and _has_stood(
-        state, 0
+    # Amounts cannot be negative: those that have come near 0, and shares that rest on their whole.
+    lowest, highest = extremes[EXTREME], -extremes[EXTREME + 1]
+    is_share = highest in (1.0, 100.0) and _rests(state, 1)
+    is_amount = lowest >= 0.0 and (
+        is_share or (lowest < NEAR_ZERO * highest and _has_stood(state, 0))
     )
     low = max(extremes[EXTREME] if _rests(state, 0) else 0.0 if is_amount else -HUGE, plan.lowest)
     high = min(-extremes[EXTREME + 1] if _rests(state, 1) else HUGE, plan.highest)

@@ -130,6 +130,17 @@ def test_bands_keep_to_the_floor_and_ceiling_that_readings_rest_on():
     assert (results.lower[200:].min(), results.upper[200:].max()) == (0, 100)
 
 
+@pytest.mark.parametrize("whole", [1, 100])
+def test_a_share_that_rests_on_its_whole_is_never_negative(whole):
+    y = np.minimum(
+        0.9 + 0.04 * lfilter([1], [1, -0.97], np.random.default_rng(0).normal(size=1500)), 1
+    )
+    lowest = [
+        RBFForecaster().run(scale * y, level=0.9999).lower[500:].min() for scale in (whole, 7)
+    ]
+    assert lowest[1] < 0 <= lowest[0]
+
+
 def test_limits_bound_forecasts_and_readings():
     y = 60 + 0.1 * np.arange(380) + np.random.default_rng(0).normal(0, 0.1, 380)
     free, bound = trained(y), trained(y, limits=(0, 100))
