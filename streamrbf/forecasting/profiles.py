@@ -183,7 +183,7 @@ def learn_profiles(state: Forecaster, value: float, change: float, ticks: float)
     rates = maximum(lanes(RATES), 1.0 / (1.0 + floor(age / maximum(periods, 1.0))))
     profiles.seen[k] += where(ready, 1.0, 0.0)
     youth, known = 1.0 / maximum(profiles.seen[k], 1.0), where(ready, 0.0, math.nan)
-    if ticks > 1.0:
+    if ticks > 1.0 and state.plan.room:
         _carry(state, value, ticks - 1.0, rates * smoothed[CYCLE, k])
     profiles.expected[k] = _read(state, position) if state.plan.room else splat(0.0)
     expected = profiles.expected[k] + where(on_top, profiles.expected[WEEKLY], 0.0)

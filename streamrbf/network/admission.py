@@ -50,9 +50,10 @@ def _ask_targets(net: Net) -> int:
     lead += loss(net)
     verdict = SILENT
     if abs(lead) > MOST_EVIDENCE and (as_given if lead > 0.0 else as_mended) < FREEDOM:
-        # A wide spread would suit any second fault, so the target has to have been foreseen.
+        # A wide spread would suit any second fault, so a number has to have been foreseen.
         # One that follows a wild one is in doubt itself, and confirms nothing.
-        foreseen = LASTING**2 * missed < _missed(net) and not net.change.wild_run
+        foreseen = net.rules.classes != 0 or LASTING**2 * missed < _missed(net)
+        foreseen &= not net.change.wild_run
         verdict = REFUTED if lead < 0.0 else CONFIRMED if foreseen else SILENT
     far = False
     for i in range(net.n_inputs):
