@@ -15,10 +15,10 @@ from streamrbf.fleet.threads import share
 from streamrbf.forecasting import loops
 from streamrbf.forecasting.forecaster import RBFForecaster
 from streamrbf.forecasting.layout import check_restored
+from streamrbf.forecasting.loops import NOTHING
 from streamrbf.forecasting.rebuilding import rebuild_forecaster
 from streamrbf.forecasting.stream import (
     NO_LEVELS,
-    NOTHING,
     Answers,
     Forecasts,
     Stream,

@@ -12,9 +12,9 @@ from river.time_series.base import Forecaster
 from streamrbf.estimators.base import by_share
 from streamrbf.forecasting import inspection, loops
 from streamrbf.forecasting.layout import Layout, check_restored, resolve
+from streamrbf.forecasting.loops import NOTHING
 from streamrbf.forecasting.rebuilding import rebuild_forecaster
 from streamrbf.forecasting.stream import (
-    NOTHING,
     Answers,
     Forecasts,
     Stream,

@@ -31,7 +31,7 @@ def features(layout: Layout, state: Forecaster) -> Any:
 
     names, twin = layout.feature_names(), state.copy()
     rows, twin.clock.zone = np.empty((state.span, len(names))), state.clock.zone
-    loops.replay_history(twin, rows, np.empty((0, 0)))
+    loops.replay_history(twin, rows, loops.NOTHING)
     return pd.DataFrame(rows, columns=names)
 
 

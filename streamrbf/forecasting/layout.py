@@ -15,6 +15,7 @@ from streamrbf.forecasting.gate import prior
 from streamrbf.forecasting.response import N_ROWS
 from streamrbf.forecasting.state import HUGE, INTERVALS, KINDS, MIRRORED, Forecaster
 from streamrbf.forecasting.step import N_ISSUED
+from streamrbf.forecasting.units import MOMENT
 from streamrbf.jit.record import pad
 from streamrbf.jit.vector import LANES
 from streamrbf.network.model import MAX_BYTES
@@ -31,7 +32,6 @@ MAX_UNITS = MAX_LAGS = 2000
 LAGS = (1, 2, 4)
 INPUT_LAGS = (0, 1, 2, 3, 4, 6, 9)
 HISTORY = 1344  # Eight weeks of hours, or four of half hours.
-MOMENT = "slow mean - y", "long mean - y", "anomaly", "sine of phase", "cosine of phase"
 
 
 def _read_period(period: Any) -> tuple[float, float]:
@@ -209,7 +209,7 @@ class Layout:
         """Return a forecaster that has seen nothing."""
         state, settings = Forecaster.allocate(self.sizes), self.arguments
         plan = state.plan
-        plan.prior, plan.horizon, plan.history = prior(), self.horizon, self.history
+        plan.prior, plan.history = prior(), self.history
         plan.room = self.sizes["bins"]
         plan.n_ahead = self.n_ahead
         plan.max_units = self.sizes["units"]

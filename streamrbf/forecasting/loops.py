@@ -17,6 +17,7 @@ from streamrbf.jit.vector import Array
 
 FACTS = BEFORE, LAST, GRID, STEP, BUSINESS, SURPRISE, STATUS = range(7)
 NOTES = NOTED_SURPRISE, NOTED_UNITS, NOTED_NEW = range(3)
+NOTHING = np.empty((0, 0))  # For a table that an entry is not given.
 member_at = opener(Forecaster)
 
 

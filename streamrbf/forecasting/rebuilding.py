@@ -5,11 +5,10 @@ import numpy as np
 from streamrbf.forecasting import loops
 from streamrbf.forecasting.cycles import SAME
 from streamrbf.forecasting.layout import Layout
+from streamrbf.forecasting.loops import NOTHING
 from streamrbf.forecasting.state import HUGE, INTERVALS, REMAINDER, Forecaster
 from streamrbf.forecasting.zones import look_up
 from streamrbf.jit.vector import Array
-
-NOTHING = np.empty((0, 0))
 
 
 def _seeds(saved: Forecaster, state: Forecaster) -> Array:

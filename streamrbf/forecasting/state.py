@@ -26,7 +26,6 @@ class Plan(Record):
     """What the settings fix."""
 
     prior: int = setting()  # The address of the starting network, which all forecasters share.
-    horizon: int = setting()
     history: int = setting()
     room: int = setting()  # The most bins of a profile.
     n_knots: int = setting()

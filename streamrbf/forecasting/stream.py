@@ -11,6 +11,7 @@ import numpy as np
 from streamrbf.checks import check_whole
 from streamrbf.forecasting import loops
 from streamrbf.forecasting.layout import Layout
+from streamrbf.forecasting.loops import NOTHING
 from streamrbf.forecasting.rebuilding import widened
 from streamrbf.forecasting.state import Forecaster
 from streamrbf.forecasting.zones import zone_table
@@ -25,7 +26,7 @@ from streamrbf.tables.times import NAIVE, ZONED, Kind, choose_clock, read_time, 
 
 MAX_STEPS, MAX_LEVELS = 1_000_000, 1000
 NO_LEVELS = np.empty(0)
-NOTHING, NO_FUTURES, NO_BANDS = np.empty((0, 0)), np.empty((1, 0, 0)), np.empty((0, 0, 0))
+NO_FUTURES, NO_BANDS = np.empty((1, 0, 0)), np.empty((0, 0, 0))
 
 
 class Forecasts(NamedTuple):

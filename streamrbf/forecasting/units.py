@@ -18,7 +18,8 @@ from streamrbf.jit.vector import LANES, Array, blocks, positions, splat, total, 
 from streamrbf.signals.doubt import MEMORY, student_weight
 from streamrbf.signals.ring import COLUMN, LAG
 
-N_MOMENT = 5  # Features that follow the lags.
+MOMENT = "slow mean - y", "long mean - y", "anomaly", "sine of phase", "cosine of phase"
+N_MOMENT = len(MOMENT)  # Features that follow the lags.
 WIDTH = 0.6  # At the start, in deviations averaged over the features.
 WIDTH_RATE = 0.2
 NEAR = 0.4  # The activation above which a unit is near.
