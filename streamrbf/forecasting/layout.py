@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrbf.checks import check_whole
+from streamrbf.checks import check_whole, read_range
 from streamrbf.forecasting.experts import N_CANDIDATES, N_COURSES, N_EXPERTS, N_SPREADS
 from streamrbf.forecasting.gate import prior
 from streamrbf.forecasting.response import N_ROWS
@@ -63,24 +63,10 @@ def _read_periods(period: Any) -> list[tuple[float, float]]:
 def _read_limits(limits: Any, kind: Any) -> tuple[float, float]:
     if kind not in KINDS:
         raise ValueError(f'kind must be "counter", "angle" or None, not {kind!r:.60}.')
-    if limits is None:
-        return (0.0, 360.0) if kind == "angle" else (-math.inf, math.inf)
-    if isinstance(limits, list | tuple) and len(limits) == 2:
-        low, high = (
-            open_ if v is None else v
-            for v, open_ in zip(limits, (-math.inf, math.inf), strict=True)
-        )
-        if (
-            is_number(low)
-            and is_number(high)
-            and low < high
-            and (kind != "angle" or high - low < HUGE)
-        ):
-            return float(low), float(high)
-    raise ValueError(
-        "limits must be the lowest and the highest reading, such as (0, 100) or (0, None). "
-        f"An angle needs both. It is not {limits!r:.60}."
-    )
+    low, high = read_range((0, 360) if limits is None and kind == "angle" else limits)
+    if kind == "angle" and not high - low < HUGE:
+        raise ValueError(f"An angle needs both limits, such as (0, 360), not {limits!r:.60}.")
+    return low, high
 
 
 def knot_steps(horizon: int, n: int) -> list[int]:

@@ -12,7 +12,6 @@ import numpy as np
 
 from streamrbf.forecasting.experts import SHAPE, look_ahead
 from streamrbf.forecasting.inputs import FARTHEST, held
-from streamrbf.forecasting.regression import correct, observe, output_of, reset_term
 from streamrbf.forecasting.state import HUGE, STEADY, TINY, WEEKLY, Forecaster
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.lanes import clipped, lanes
@@ -31,6 +30,7 @@ from streamrbf.jit.vector import (
     where,
 )
 from streamrbf.signals.doubt import MEMORY, student_weight
+from streamrbf.signals.regression import correct, observe, output_of, reset_term
 
 RATES = 1 / np.array([1.0, 1, 2, 4, 8, 16, 48, 150])  # The second lane is the value before.
 SOURCES = np.array([0.0, 4, 6, 0, 0, 0, 4, 6])  # The lane that each value and unit reads,

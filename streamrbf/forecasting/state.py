@@ -7,6 +7,7 @@ The signal is the series in the model's own units, less what the inputs known ah
 from streamrbf.jit.record import Record, array, count, nested, real, setting
 from streamrbf.jit.vector import Array
 from streamrbf.signals.doubt import Repeats, Scales
+from streamrbf.signals.regression import Regression
 
 HUGE = 1e100  # Any larger reading is missing, so that squares stay finite.
 TINY = 1e-150
@@ -187,16 +188,6 @@ class Calibration(Record):
     increment: float = real()
     surprise_increment: float = real()
     likeness: Array = lane()  # Of the errors at pairs of steps.
-
-
-class Regression(Record):
-    """Weights with a shared covariance."""
-
-    weights: Array = array("outputs", "terms")
-    covariance: Array = array("terms", "terms")
-    variances: Array = array("terms")  # The prior's.
-    terms: Array = array("terms", saved=False)
-    product: Array = array("terms", saved=False)
 
 
 class Units(Record):

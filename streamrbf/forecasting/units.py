@@ -9,13 +9,13 @@ import math
 
 from streamrbf.forecasting.inputs import FARTHEST, held, standard
 from streamrbf.forecasting.profiles import FAR
-from streamrbf.forecasting.regression import correct, observe, output_of, reset_term
 from streamrbf.forecasting.state import STEADY, TINY, Forecaster
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.lanes import exp
 from streamrbf.jit.linalg import clip, copy, fill
 from streamrbf.jit.vector import LANES, Array, blocks, positions, splat, total, where
 from streamrbf.signals.doubt import MEMORY, student_weight
+from streamrbf.signals.regression import correct, observe, output_of, reset_term
 from streamrbf.signals.ring import COLUMN, LAG
 
 MOMENT = "slow mean - y", "long mean - y", "anomaly", "sine of phase", "cosine of phase"

@@ -43,15 +43,6 @@ FORECASTER = {
     "ticks": "window.tick",
     "history": "history",
 }
-SENSOR = {
-    "paused": "paused",
-    "ticks": "ticks",
-    "labels": "labels",
-    "label ticks": "label_tick",
-    "label values": "label_value",
-    "bias": "drift.offset",
-    "bias gain": "drift.gain",
-}
 PLANT = {
     "paused": "paused",
     "ticks in this recording": "age",
@@ -150,26 +141,54 @@ def _fleet(settings: State, state: State) -> State:
 
 
 def _soft_sensor(settings: State, state: State) -> State:
+    """It kept the latest ticks, and a few lags and averages for each label. The readings between
+    those are interpolated."""
     fields, clock, n = state["sensor"], state["clock"], len(state["names"])
     offered: Any = (range(31), (0, 2, 4, 8, 12, 16, 24), (0, 8, 16), (0,))
+    reach, ticks, depth = 512, fields["ticks"], len(fields["times"])
     if settings["lags"] is not None:
         offered = (input_lags(settings["lags"]).used or (0,),)
-    taps = [(channel, lag) for channel, some in enumerate(offered) for lag in some]
-    depth, memory = len(fields["times"]), len(fields["label_tick"])
-    channels = fields["channels"].reshape(depth, 4, n).swapaxes(1, 2).reshape(depth, 4 * n).copy()
-    channels[max(fields["ticks"], settings["max_delay"] + 1) :] = channels[0]  # Before the start.
-    label_taps = fields["label_taps"].reshape(memory, len(taps), n).swapaxes(1, 2)
-    channel, lag = np.array(taps, float)[fields["chosen_tap"].astype(int)].T
+        reach = (offered[0][-1] + 8) // 8 * 8
+    ages = [lag + 4**channel - 1 for channel, some in enumerate(offered) for lag in some]
+    labels = min(fields["labels"], len(fields["label_tick"]))
+    sampled, recent = fields["label_tick"][:labels], np.arange(max(ticks - depth, 0), ticks)
+    if not ((sampled >= 0) & (sampled < ticks)).all():
+        raise ValueError("The saved labels do not match the saved ticks.")
+    taps = (
+        fields["label_taps"]
+        .reshape(len(fields["label_tick"]), len(ages), n)[:labels]
+        .swapaxes(0, 1)
+    )
+    known = np.vstack([fields["channels"].reshape(depth, 4, n)[recent % depth, 0], *taps])
+    known_at = np.concatenate([recent, *(sampled - age for age in ages)])
+    before = np.arange(-reach, 0) + max(ticks - depth, 0)
+    kept = np.unique(np.r_[before, recent, (sampled[:, None] - np.arange(reach)).ravel()])
+    kept = kept[-max(2**25 // (n + 12), depth + reach) :]
+    readings = np.full((n, len(kept)), np.nan)
+    for i, column in enumerate(known.T):
+        at, first = np.unique(known_at[~np.isnan(column)], return_index=True)
+        readings[i] = np.interp(kept, at, column[~np.isnan(column)][first]) if len(at) else np.nan
     second = 1.0 if clock["kind"] == "number" else 1e9  # Times were counted from the first.
-    sensor = _picked(SENSOR, fields) | {
-        "times": clock["origin"] / second + fields["times"] / second,
-        "ticks paused": fields["issued"][:, 11],
-        "readings and averages": channels,
-        "label taps": label_taps.reshape(memory, n * len(taps)),
-        "features": np.array([4 * fields["chosen_input"] + channel, lag]),
+    times = clock["origin"] / second + fields["times"][recent % depth] / second
+    results, whole = np.full(len(kept), np.nan), sampled >= kept[reach - 1]
+    results[np.searchsorted(kept, sampled[whole])] = fields["label_value"][:labels][whole]
+    paused = np.zeros(len(kept))
+    paused[len(kept) - len(recent) :] = fields["issued"][recent % depth, 11]
+    start = np.r_[0, recent], np.r_[clock["origin"] / second, times]
+    sensor = {
+        "paused": fields["paused"],
+        "labels": fields["labels"],
+        "counts": ticks * np.eye(6)[0],
+        "rows filled": len(kept),
+        "row ticks": kept + float(reach),
+        "row times": np.interp(kept, *start),
+        "rows paused": paused,
+        "row readings": readings,
+        "row labels": results,
+        "row ignorance": np.zeros(len(kept)),
     }
-    facts = {"time_kind": clock["kind"] or None, "waiting labels": state["pending"], "taps": taps}
-    return _network({}, state) | facts | {"sensor": sensor}
+    facts = {"time_kind": clock["kind"] or None, "waiting labels": state["pending"]}
+    return state | facts | {"reach": reach, "sensor": sensor}
 
 
 def _narx(settings: State, state: State) -> State:

@@ -131,3 +131,11 @@ def frame_like(X: Any, names: list[Any], table: Array) -> Any:
         return frame.__native_namespace__().DataFrame(table, index=index, columns=names)
     columns = dict(zip(map(str, names), table.T, strict=True))
     return nw.from_dict(columns, backend=frame.implementation).to_native()
+
+
+def with_column(table: Any, name: str, values: Array) -> Any:
+    """Add a column of any type to what `frame_like` returned."""
+    if (frame := as_frame(table)) is None:
+        return np.column_stack([table, values])
+    column = nw.new_series(name, values.tolist(), backend=frame.implementation)
+    return frame.with_columns(column).to_native()

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrbf.forecasting import analogs, context, experts, gate, levels, regression, spectrum
+from streamrbf.forecasting import analogs, context, experts, gate, levels, spectrum
 from streamrbf.forecasting.state import QUICK, YESTERDAY, Regression
+from streamrbf.signals import regression
 from tests.forecasting.signals import trained, wave
 from tests.reference import forecasting as reference
 from tests.reference.network import ridge_regression

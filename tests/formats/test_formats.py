@@ -75,7 +75,7 @@ def test_format_1_loses_no_row_label_or_reading():
     assert (fleet["two"].n_steps, fleet["two"].periods) == (veterans.TRAINED, (24, 168))
     sensor = veterans.unpickled(1, "sensor")
     assert (sensor.n_ticks, sensor.n_labels) == (veterans.TRAINED, 514)
-    assert "a[t-4]" in sensor.features
+    assert sensor.gains()["dead_time"]["b"] == 4
 
 
 @each_class

@@ -154,7 +154,7 @@ def test_a_short_memory_finds_a_new_dead_time_sooner():
     (X, _, before), (_, y, after) = plant(4000), plant(4000, dead_time=20)
     labels = np.where(np.arange(4000) < 2500, before, after)
     short, long = (rmse(SoftSensor(memory=m).run(X, labels)[-200:], y[-200:]) for m in (40, 2000))
-    assert short < 0.3 * long
+    assert short < 0.06 < 0.5 * long
 
 
 def test_intervals_hold_their_level():
@@ -214,10 +214,11 @@ def test_a_mistake_is_named_and_changes_nothing(mistake, message):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda state: state["sensor"]["features"][1].fill(99),
-        lambda state: state["sensor"]["features"][0].fill(-1),
+        lambda state: state["sensor"]["row ticks"].fill(99),
+        lambda state: state["sensor"]["row labels"].fill(1),
+        lambda state: state.update(reach=8),
         lambda state: state["sensor"].update({"paused": 2}),
-        lambda state: state["sensor"]["times"].fill(0),
+        lambda state: state["sensor"]["row times"].fill(0),
         lambda state: state.update({"waiting labels": np.array([[301.0, 1e9, 1.0]])}),
         lambda state: state.update(names=["u"]),
     ],

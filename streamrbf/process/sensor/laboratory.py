@@ -14,6 +14,9 @@ from streamrbf.tables.times import NUMBER, Kind, index_of_times, read_times, sam
 from streamrbf.tables.values import is_datetime
 
 ROUNDING = 5e-7  # Seconds. Times are good to a microsecond.
+EARLY, LATE, IN_A_GAP = -1, -2, -3
+FARTHEST = 10  # Steps between a sample and its tick.
+STEPS_SEEN = 100
 
 
 def split_times(X: Any, t: Any) -> tuple[Any, Any]:
@@ -28,13 +31,17 @@ def split_times(X: Any, t: Any) -> tuple[Any, Any]:
 def nearest_ticks(times: Array, wanted: Array) -> Array:
     """Return the position of the time nearest each wanted one.
 
-    It is -1 before the first and len(times) after the last, by more than half a step.
+    It is EARLY before the first and LATE after the last, by more than half a step, and IN_A_GAP
+    far from any.
     """
     n = len(times)
-    step = (times[1] - times[0], times[-1] - times[-2]) if n > 1 else (0.0, 0.0)
-    positions = np.searchsorted(0.5 * times[1:] + 0.5 * times[:-1], wanted)
-    positions[wanted < times[0] - 0.5 * step[0]] = -1
-    positions[wanted > times[-1] + 0.5 * step[1]] = n
+    after = np.searchsorted(times, wanted).clip(max=n - 1)
+    before = (after - 1).clip(min=0)
+    positions = np.where(wanted - times[before] <= times[after] - wanted, before, after)
+    steps = np.diff(times[-STEPS_SEEN:]) if n > 1 else np.zeros(1)
+    positions[np.abs(times[positions] - wanted) > FARTHEST * np.median(steps)] = IN_A_GAP
+    positions[wanted < times[0] - 0.5 * (times[min(n - 1, 1)] - times[0])] = EARLY
+    positions[wanted > times[-1] + 0.5 * steps[-1]] = LATE
     return positions
 
 
@@ -68,8 +75,8 @@ def _placed(X: Any, labels: Any, kind: Kind, times: Array) -> tuple[Array, Array
         sampled = np.where(found < 0, -1, first + found)
     else:
         raise ValueError("The frame's index repeats. Reset it, or pass a label for each row.")
-    for stray in np.flatnonzero((sampled < 0) | (sampled == len(times)))[:1]:
-        raise ValueError(f"The label at {keys[stray]!r} lies outside the rows.")
+    for stray in np.flatnonzero(sampled < 0)[:1]:
+        raise ValueError(f"The label at {keys[stray]!r} lies outside the rows, or far from any.")
     return sampled, values
 
 

@@ -1,119 +1,52 @@
-"""What the soft sensor calls: one tick, or a stretch of ticks and labels."""
+"""What Python calls: ticks and labels, and the tables that a review works on."""
 
-import math
-
-from streamrbf.jit.compiler import allocating, entry, inlined, kernel, threaded_entry
-from streamrbf.jit.linalg import clip, dot, fill, zero_row
-from streamrbf.jit.vector import Array
-from streamrbf.network.forward import predict
-from streamrbf.network.state import Net
-from streamrbf.network.step import learn
-from streamrbf.process.sensor.drift import (
-    FEWEST_LABELS,
-    HUGE,
-    add_label,
-    believed,
-    interval_ratio,
-    issue,
-    judge,
-    set_hints,
-)
-from streamrbf.process.sensor.history import load_features, record_label, record_tick
-from streamrbf.process.sensor.state import (
-    ESTIMATE,
-    EXPECTED_SQUARE,
-    HINTS,
-    ISSUED,
-    LABELS_KNOWN,
-    SMOOTHERS,
-    Sensor,
-)
+from streamrbf.jit.compiler import entry, threaded_entry
+from streamrbf.jit.lanes import clipped, or_zero
+from streamrbf.jit.linalg import copy, fill
+from streamrbf.jit.vector import Array, block, blocks, splat
+from streamrbf.process.sensor.drift import condition, correlations, drift_now, remember
+from streamrbf.process.sensor.issuing import calibrate, interval, issue
+from streamrbf.process.sensor.labels import learn
+from streamrbf.process.sensor.readings import record_tick
+from streamrbf.process.sensor.state import FAR, Sensor
+from streamrbf.process.sensor.terms import curve, load_row, read_taps, regress
 
 DUE, SAMPLED, VALUE = range(3)  # A row of labels. It is learned just before tick DUE.
-
-
-@inlined
-def _predict(sensor: Sensor, net: Net) -> None:
-    predict(net, False)
-    net.prediction[0] += sensor.drift.offset
-
-
-@kernel
-def _observe(sensor: Sensor, net: Net, time: float) -> float:
-    tick = sensor.ticks
-    record_tick(sensor, time)
-    load_features(sensor, net, tick)
-    _predict(sensor, net)
-    issued = sensor.issued[tick % sensor.depth]
-    issued[LABELS_KNOWN] = float(sensor.labels)
-    return issue(sensor.drift, net, tick, issued)
-
-
-@kernel
-def _bounds(sensor: Sensor, level: float) -> tuple[float, float]:
-    ratio, issued = (
-        interval_ratio(sensor.drift, level),
-        sensor.issued[(sensor.ticks - 1) % sensor.depth],
-    )
-    half = ratio * math.sqrt(issued[EXPECTED_SQUARE]) if ratio < math.inf else ratio
-    return issued[ESTIMATE] - half, issued[ESTIMATE] + half
-
-
-@allocating
-def _label(sensor: Sensor, net: Net, tick: int, value: float) -> None:
-    drift, issued = sensor.drift, sensor.issued[tick % sensor.depth]
-    if sensor.paused or sensor.paused_ticks[tick % sensor.depth]:
-        return
-    load_features(sensor, net, tick)
-    _predict(sensor, net)
-    net.targets[0], net.weight = value - drift.offset, 1.0
-    if sensor.labels >= FEWEST_LABELS:
-        set_hints(drift, net, tick)
-        expected = net.prediction[0] + dot(drift.shares, drift.hints, HINTS)
-        error = clip(value - expected, HUGE)
-        credit = believed(drift, error)
-        trusted = value if credit == error else expected + credit
-        if issued[LABELS_KNOWN] >= FEWEST_LABELS:
-            judge(drift, issued, value, trusted)
-        add_label(drift, net, tick, trusted)
-        if drift.wild and trusted == value:  # The plant has changed, and the model may have to.
-            sensor.review_at = min(sensor.review_at, sensor.labels + FEWEST_LABELS)
-    record_label(sensor, tick, value)
-    learn(net, True)
+ESTIMATE, LOWER, UPPER, STATUS = range(4)
 
 
 @entry
-def observe(sensor: Sensor, net: Net, time: float) -> float:
-    """Take `sensor.reading` as the next tick, and return its estimate."""
-    return _observe(sensor, net, time)
+def observe(sensor: Sensor, time: float) -> float:
+    """Take `sensor.reading` as the next tick, and return its estimate. The tape must have room."""
+    return issue(sensor, record_tick(sensor, time))
 
 
 @entry
 def bounds(sensor: Sensor, level: float) -> tuple[float, float]:
-    """Return the latest tick's interval."""
-    return _bounds(sensor, level)
+    return interval(sensor, level)
 
 
 @threaded_entry
 def play(
-    sensor: Sensor, net: Net, rows: Array, times: Array, labels: Array, level: float, out: Array
+    sensor: Sensor, rows: Array, times: Array, labels: Array, level: float, out: Array
 ) -> tuple[int, int]:
-    """Go through ticks and the labels that fall due, and stop early for a review.
+    """Go through ticks and the labels that fall due. Stop early for a review or a full tape.
 
-    `out` gets each estimate and, if `level` is not 0, its bounds. Returns how many rows and
-    labels were used.
+    Returns how many rows and labels were used.
     """
-    row = used = 0
+    tape, row, used = sensor.tape, 0, 0
     while sensor.labels < sensor.review_at:
-        if used < len(labels) and labels[used, DUE] <= sensor.ticks:
-            _label(sensor, net, int(labels[used, SAMPLED]), labels[used, VALUE])
+        ticks = int(tape.tick[tape.filled - 1]) + 1 - sensor.reach
+        if used < len(labels) and labels[used, DUE] <= ticks:
+            learn(sensor, tape.filled - ticks + int(labels[used, SAMPLED]), labels[used, VALUE])
             used += 1
-        elif row < len(rows):
+        elif row < len(rows) and tape.filled < sensor.rows:
             for i in range(sensor.n_inputs):
                 sensor.reading[i] = rows[row, i]
-            out[row, 0] = _observe(sensor, net, times[row])
+            out[row, ESTIMATE] = issue(sensor, record_tick(sensor, times[row]))
+            out[row, STATUS] = sensor.status
             if level:
-                out[row, 1], out[row, 2] = _bounds(sensor, level)
+                out[row, LOWER], out[row, UPPER] = interval(sensor, level)
             row += 1
         else:
             break
@@ -121,20 +54,57 @@ def play(
 
 
 @entry
-def restart_drift(
-    sensor: Sensor, net: Net, features: Array, ticks: Array, values: Array, judged: bool
-) -> None:
-    """Start the correction, and if told the intervals, from what a network leaves unexplained."""
-    drift, issued = sensor.drift, zero_row(ISSUED)
-    drift.filled = 0
-    for smoother in range(SMOOTHERS):
-        fill(drift.bumps[smoother], 0.0)
-    for row in range(len(values)):
-        for i in range(net.n_inputs):
-            net.inputs[i] = features[row, i]
-        _predict(sensor, net)
-        issue(drift, net, int(ticks[row]), issued)
-        if judged:
-            believed(drift, clip(values[row] - issued[ESTIMATE], HUGE))
-            judge(drift, issued, values[row], values[row])
-        add_label(drift, net, int(ticks[row]), values[row])
+def tabulate(sensor: Sensor, taps: Array, rows: Array, out: Array) -> None:
+    for n in range(len(rows)):
+        read_taps(sensor, taps, len(taps), rows[n], out[n])
+
+
+@entry
+def evaluate(sensor: Sensor, values: Array, ticks: Array, terms: Array, out: Array) -> None:
+    """Write the terms and the regression's output for each row of the taps' values."""
+    for n in range(len(values)):
+        sensor.now.tick = ticks[n]
+        for j in range(sensor.fit.n_taps):
+            sensor.now.values[j] = values[n, j]
+        out[n] = regress(sensor)
+        copy(sensor.fit.regression.terms, terms[n])
+
+
+@entry
+def correlate_drifts(ages: Array, distances: Array, products: Array, out: Array) -> None:
+    for pair in range(len(out)):
+        out[pair, block(0)] = correlations(ages[pair], distances[pair], products[pair])
+
+
+@entry
+def correlate_lags(sensor: Sensor, rows: Array, pulls: Array, out: Array) -> None:
+    """For each input and lag, the longest first, add up pull · z, pull · curve(z), z and z²."""
+    scales = sensor.inputs.scales
+    for i in range(sensor.n_inputs):
+        sums, mean, by = out[i], scales.mean[i], scales.inverse[i]
+        for n in range(len(rows)):
+            window = sensor.tape.values[i][rows[n] + 1 - sensor.reach :]
+            for k in blocks(sensor.reach):
+                z = clipped(or_zero((window[k] - mean) * by), splat(FAR))
+                sums[0, k] += pulls[n] * z
+                sums[1, k] += pulls[n] * curve(z)
+                sums[2, k] += z
+                sums[3, k] += z * z
+
+
+@entry
+def restart_drift(sensor: Sensor, rows: Array, labels: Array, noises: Array) -> None:
+    sensor.drift.seen = 0
+    fill(sensor.drift.pull, 0.0)
+    for n in range(len(rows)):
+        load_row(sensor, rows[n])
+        regress(sensor)
+        drift_now(sensor)
+        remember(sensor, labels[n], noises[n])
+    condition(sensor, -1)
+
+
+@entry
+def restart_band(sensor: Sensor, ratios: Array) -> None:
+    for ratio in ratios:
+        calibrate(sensor, ratio, 1.0, 1.0)

@@ -2,50 +2,62 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from river import base
 
-from streamrbf.checks import check_whole
+from streamrbf.checks import check_whole, read_range
 from streamrbf.jit.interrupts import in_slices
 from streamrbf.jit.vector import Array
-from streamrbf.network.model import Network
-from streamrbf.network.settings import SMALLEST_MEMORY, Settings
+from streamrbf.network.settings import SMALLEST_MEMORY
 from streamrbf.network.state import LARGEST
-from streamrbf.process.sensor import loops
-from streamrbf.process.sensor.laboratory import schedule, split_times
-from streamrbf.process.sensor.loops import DUE, SAMPLED
-from streamrbf.process.sensor.model import SensorModel, offered_taps
-from streamrbf.process.sensor.state import CHANNELS
+from streamrbf.process.sensor import explanation, loops
+from streamrbf.process.sensor.laboratory import (
+    EARLY,
+    IN_A_GAP,
+    LATE,
+    nearest_ticks,
+    schedule,
+    split_times,
+)
+from streamrbf.process.sensor.loops import DUE, ESTIMATE, SAMPLED, STATUS
+from streamrbf.process.sensor.model import NO_ROWS, NO_TIMES, SensorModel
+from streamrbf.process.sensor.state import STATUSES
 from streamrbf.saving.locking import locks_itself
 from streamrbf.saving.persistent import Persistent, State
-from streamrbf.tables.frames import read_table, series_like
-from streamrbf.tables.intervals import Interval, bands_like, check_level
-from streamrbf.tables.lags import MAX_LAG, LagSpec, input_lags
-from streamrbf.tables.times import NUMBER, Kind, read_time, read_times, same_kind
+from streamrbf.signals.doubt import FREEDOM
+from streamrbf.tables.frames import frame_like, read_table, series_like, with_column
+from streamrbf.tables.intervals import Interval, check_level
+from streamrbf.tables.lags import LagSpec, input_lags
+from streamrbf.tables.times import NUMBER, Kind, read_time, read_times, same_kind, write_index
 from streamrbf.tables.values import Row, number
 
-NO_ROWS, NO_TIMES = np.empty((0, 0)), np.empty(0)
+if TYPE_CHECKING:
+    import pandas as pd
+
+REST = "(lab results)"
 
 
 class SoftSensor(Persistent, base.Base):
     """Estimates a quality on every tick from fast measurements, and learns from late lab results.
 
-    It finds the lags that matter, fits a radial basis function network to them, and corrects the
-    network by the latest labels.
+    It is a Bayesian regression on the inputs' recent past and on radial units. It finds dead times,
+    shrinks what does not matter, and follows drift by the latest results.
 
     Parameters
     ----------
     lags
-        By default it searches each input's last 30 ticks, and moving averages of them. Otherwise
-        a count, a sequence of lags, or a mapping from inputs to either.
+        By default it searches each input's last 512 ticks. Otherwise a count, a sequence of lags,
+        or a mapping from inputs to either.
     max_delay
         How many ticks late a label may be. The default is a week of minutes.
     max_units
         The most radial units. With 0 the network is linear.
     memory
         How many labels are kept to choose lags and refit from.
+    limits
+        The lowest and the highest that the quality can be, such as (0, None).
 
     Examples
     --------
@@ -56,8 +68,11 @@ class SoftSensor(Persistent, base.Base):
     ...     estimate = sensor.observe({"flow": flow}, t=now)
     ...     if now >= 100 and now % 20 == 0:
     ...         sensor.label(3 * flows[now - 57], t=now - 50)
-    >>> round(estimate / flows[-8], 2), "flow[t-7]" in sensor.features
-    (3.0, True)
+    >>> round(estimate / flows[-8], 2), sensor.status
+    (3.0, 'ok')
+    >>> sensor.gains()[["gain", "dead_time"]].round(2)
+          gain  dead_time
+    flow   3.0        7.0
 
     References
     ----------
@@ -70,14 +85,14 @@ class SoftSensor(Persistent, base.Base):
         max_delay: int = 10_080,
         max_units: int = 48,
         memory: int = 2000,
+        limits: tuple[float | None, float | None] | None = None,
     ) -> None:
         self.lags, self.max_delay, self.max_units, self.memory = lags, max_delay, max_units, memory
         check_whole("max_delay", max_delay, 1, 10_000_000)
         check_whole("memory", memory, SMALLEST_MEMORY, 1_000_000)
-        # It corrects for drift itself, from labels that it knows to be late.
-        network = Network(Settings(max_units=max_units, memory=memory, tracking=False), 0)
-        table = None if lags is None else input_lags(lags)
-        self._model = SensorModel(network, table, offered_taps(table), int(max_delay), [])
+        check_whole("max_units", max_units, 0, 1_000_000)
+        self.limits, table = limits, None if lags is None else input_lags(lags)
+        self._model = SensorModel(table, int(max_delay), int(memory), max_units, read_range(limits))
         self._kind: Kind = None
         self._last = -math.inf  # The latest tick's time.
         self._pending = np.empty((0, 3))  # Labels that `run` left.
@@ -106,10 +121,15 @@ class SoftSensor(Persistent, base.Base):
                 )
             if not model.columns.load_quickly(x):
                 values = model.columns.read(x, "Input")
-                model = self._model = self._widened(list(values))
+                self._widen(list(values))
                 model.columns.load(values)
+            if not model.room:
+                reading = model.columns.buffer.copy()
+                model.make_room()
+                model.columns.buffer[:] = reading
             self._kind, self._last = kind, time
-            estimate = loops.observe.quick(model.sensor, model.net, time)
+            model.room -= 1
+            estimate = loops.observe.quick(model.sensor, time)
             if with_interval:
                 estimate = Interval(*loops.bounds.quick(model.sensor, level))
             if len(self._pending):
@@ -122,24 +142,46 @@ class SoftSensor(Persistent, base.Base):
         return same_kind(self._kind, given)
 
     def label(self, y: Any, t: Any) -> None:
-        """Learn a result whose sample was drawn at time `t`, which goes to the nearest tick."""
-        model, value, ticks = self._model, number(y, "The label"), self._model.sensor.ticks
-        if not ticks:
-            raise ValueError(f"The label at t={t!r} is from the future: no tick has been observed.")
-        kind, time = read_time(t)
-        self._kind_with(kind)
-        tick = model.nearest_tick(time)
-        if tick == ticks:
-            raise ValueError(
-                f"The label at t={t!r} is from the future. Observe that tick first, and pass the "
-                "time when the sample was drawn."
-            )
-        if tick < 0:
-            dropped = ticks > self.max_delay + 1
-            reason = f"max_delay={self.max_delay:,} ticks allow" if dropped else "the first tick"
-            raise ValueError(f"The label at t={t!r} is too old: older than {reason}.")
+        """Learn a result whose sample was drawn at time `t`, which goes to the nearest tick.
+
+        It replaces any earlier result for that tick.
+        """
+        model, value = self._model, number(y, "The label")
+        tick = model.n_ticks - self._ticks_ago(t, "The label")
         if abs(value) <= LARGEST:
             model.play(NO_ROWS, NO_TIMES, np.array([[0.0, tick, value]]), 0.0)
+
+    def _ticks_ago(self, t: Any, what: str) -> int:
+        """Return 1 for the latest tick."""
+        (kind, time), times = read_time(t), self._model.recent_times()
+        self._kind_with(kind)
+        position = nearest_ticks(times, np.array([time])).item() if len(times) else LATE
+        if position >= 0:
+            return len(times) - position
+        dropped = self.n_ticks > len(times)
+        start = f"max_delay={self.max_delay:,} ticks allow" if dropped else "the first tick"
+        reasons = {
+            LATE: "is from the future. Observe that tick first, and pass the time of sampling",
+            EARLY: f"is too old: older than {start}",
+            IN_A_GAP: "is far from any tick, so nothing is known of the plant then",
+        }
+        raise ValueError(f"{what} at t={t!r} {reasons[position]}.")
+
+    def withdraw(self, t: Any) -> None:
+        """Forget the result whose sample was drawn at time `t`, and all that it taught."""
+        model, (kind, time) = self._model, read_time(t)
+        self._kind_with(kind)
+        tape, rows = model.sensor.tape, model.labelled_rows()
+        if not len(rows := rows[tape.time[rows] == time]):
+            rows = np.array([tape.filled - self._ticks_ago(t, "The result")])
+        waiting = self._pending[:, SAMPLED] == tape.tick[rows[0]] - model.reach
+        learned = not np.isnan(tape.label[rows[0]])
+        if not (learned or waiting.any()):
+            raise ValueError(f"There is no result at t={t!r} to withdraw.")
+        self._pending, tape.label[rows[0]] = self._pending[~waiting], np.nan
+        if learned:
+            model.sensor.labels = max(model.sensor.labels - 1, 0)
+            model.review()
 
     def run(
         self,
@@ -149,6 +191,7 @@ class SoftSensor(Persistent, base.Base):
         t: Any = None,
         with_interval: bool = False,
         level: float = 0.9,
+        with_status: bool = False,
     ) -> Any:
         """Replay a history just as `observe` and `label` would, and return every row's estimate.
 
@@ -167,14 +210,21 @@ class SoftSensor(Persistent, base.Base):
             The rows' times, or their column's name. By default a pandas index of timestamps.
         with_interval, level
             Return a table of `estimate`, `lower` and `upper`.
+        with_status
+            Return a table whose last column is each estimate's `status`.
         """
         out = self._replay(X, labels, delay, t, check_level(level) if with_interval else 0.0)
-        return bands_like(X, "estimate", out) if with_interval else series_like(X, out[:, 0].copy())
+        if not (with_interval or with_status):
+            return series_like(X, out[:, ESTIMATE].copy())
+        names = ["estimate", "lower", "upper"][: 3 if with_interval else 1]
+        table = frame_like(X, names, out[:, : len(names)].copy())
+        statuses = np.array(STATUSES, dtype=object)[out[:, STATUS].astype(int)]
+        return with_column(table, "status", statuses) if with_status else table
 
     def _replay(self, X: Any, labels: Any, delay: Any, t: Any, level: float) -> Array:
         readings, stamps = split_times(X, t)
         names, table = read_table(readings, "Input")
-        out, n = np.empty((len(table), 3)), len(table)
+        out, n = np.empty((len(table), 4)), len(table)
         if not n:
             return out
         first = self._last + 1.0 if self._kind else 0.0
@@ -189,12 +239,13 @@ class SoftSensor(Persistent, base.Base):
             )
         earlier = self._model.recent_times()
         queue = schedule(X, labels, delay, kind, np.concatenate([earlier, times]))
-        queue[:, [DUE, SAMPLED]] += self._model.sensor.ticks - len(earlier)
+        queue[:, [DUE, SAMPLED]] += self.n_ticks - len(earlier)
         if (queue[:, DUE] - queue[:, SAMPLED] > self.max_delay + 1).any():
             raise ValueError(f"A label is more than max_delay={self.max_delay:,} ticks late.")
         queue = np.vstack([self._pending, queue])
         queue = queue[np.argsort(queue[:, DUE], kind="stable")]
-        model = self._model = self._widened(names)
+        model = self._model
+        self._widen(names)
         rows = np.array(model.columns.arrange(names, table), order="C")
 
         def work(part: slice) -> None:
@@ -205,13 +256,13 @@ class SoftSensor(Persistent, base.Base):
         try:
             in_slices(work, n)
         finally:  # After Ctrl-C, the labels of rows that were not reached go with them.
-            self._pending = queue[queue[:, SAMPLED] < model.sensor.ticks]
+            self._pending = queue[queue[:, SAMPLED] < model.n_ticks]
         return out
 
-    def _widened(self, names: list[Hashable]) -> SensorModel:
+    def _widen(self, names: list[Hashable]) -> None:
         model = self._model
         if not (new := model.columns.strangers(names)):
-            return model
+            return
         if model.names and set(model.names).isdisjoint(names) and len(new) >= len(model.names):
             raise ValueError(f"The inputs so far are {model.names[:5]}, but these are {new[:5]}.")
         if model.lags and not model.names and (absent := set(model.lags.named) - set(names)):
@@ -219,7 +270,7 @@ class SoftSensor(Persistent, base.Base):
                 f"lags names {sorted(absent, key=str)}, but the inputs are {new[:10]}. Pass None "
                 "for an input that has no reading yet."
             )
-        return model.widened(new)
+        model.enlarge(new, model.sensor.rows)
 
     def pause(self) -> None:
         """Go on estimating, but ignore labels that arrive, or whose samples are drawn, from now."""
@@ -234,15 +285,74 @@ class SoftSensor(Persistent, base.Base):
         return bool(self._model.sensor.paused)
 
     @property
+    def status(self) -> str:
+        """How the latest estimate came about. See `counts`."""
+        return STATUSES[self._model.sensor.status] if self.n_ticks else "starting"
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many estimates had each status.
+
+        "ok", or else "starting" (too few results for a band), "extrapolated" (beyond the results so
+        far), or an input that matters was "guessed" (missing), "doubted" (far) or "stuck".
+        """
+        return dict(zip(STATUSES, map(int, self._model.sensor.counts), strict=False))
+
+    def gains(self) -> "pd.DataFrame":
+        """Return a row for each input that matters, the most influential first.
+
+        `gain` is the mean effect of one unit more, once it has settled, and `error` its standard
+        error. `dead_time` and `time_constant` are in ticks.
+        """
+        import pandas as pd
+
+        sensor, columns = self._model.sensor, ["gain", "error", "dead_time", "time_constant"]
+        shown = explanation.inputs_that_matter(sensor)
+        index = pd.Index([self._model.names[i] for i in shown], tupleize_cols=False)
+        return pd.DataFrame(explanation.gains(sensor)[shown], index, columns)
+
+    def drivers(self, since: Any = None) -> dict[Hashable, float]:
+        """Return how far each input that matters has moved the estimate, largest first.
+
+        `since` is a time, and by default that of the newest result's sample. "(lab results)" is the
+        rest of the move, which comes from what was learned meanwhile.
+        """
+        model, tape = self._model, self._model.sensor.tape
+        if not len(rows := model.labelled_rows()):
+            return {}
+        row = rows[-1] if since is None else tape.filled - self._ticks_ago(since, "The start")
+        moves = explanation.moves_since(model.sensor, row)
+        shown = explanation.inputs_that_matter(model.sensor)
+        parts = {model.names[i]: float(moves[i]) for i in shown}
+        parts[REST] = float(
+            tape.estimate[tape.filled - 1] - tape.estimate[row] - moves[shown].sum()
+        )
+        return dict(sorted(parts.items(), key=lambda part: -abs(part[1])))
+
+    def doubted(self) -> "pd.DataFrame":
+        """Return each remembered `result` far from what was `expected`, by time of sampling."""
+        import pandas as pd
+
+        tape, rows = self._model.sensor.tape, self._model.labelled_rows()
+        rows = rows[tape.doubt[rows] > FREEDOM]
+        columns = {"result": tape.label[rows], "expected": tape.expected[rows]}
+        return pd.DataFrame(columns, write_index(self._kind, tape.time[rows]))
+
+    @property
+    def inputs(self) -> list[Hashable]:
+        """The names of all inputs so far."""
+        return list(self._model.names)
+
+    @property
     def features(self) -> list[Hashable]:
-        """The lags in use, such as `flow[t-5]`, or `mean16(flow)` for an average of 16 ticks."""
+        """The lags that matter, such as `flow[t-5]`, or `mean8(flow)` for a moving average."""
         model = self._model
-        return [model.feature_name(*pair) for pair in model.chosen()]
+        return explanation.feature_names(model.sensor, model.names, self.lags is not None)
 
     @property
     def n_ticks(self) -> int:
         """How many ticks have been observed."""
-        return self._model.sensor.ticks
+        return self._model.n_ticks
 
     @property
     def n_labels(self) -> int:
@@ -252,7 +362,7 @@ class SoftSensor(Persistent, base.Base):
     @property
     def n_units(self) -> int:
         """How many radial units are in use."""
-        return self._model.net.model.layer.n_units
+        return self._model.sensor.fit.n_units
 
     def _facts(self) -> State:
         model = self._model
@@ -260,20 +370,17 @@ class SoftSensor(Persistent, base.Base):
             "names": list(model.names),
             "time_kind": self._kind,
             "waiting labels": self._pending.copy(),
-            "taps": list(model.taps),
-            "resolved": model.network.facts(),
+            "reach": model.reach,
         }
 
     def _records(self) -> dict[str, Any]:
-        return {"sensor": self._model.sensor, "network": self._model.network}
+        return {"sensor": self._model.sensor}
 
     def _reopen(self, facts: State) -> None:
-        new, taps = self._model, [(channel, lag) for channel, lag in facts["taps"]]
-        for channel, lag in taps:
-            check_whole("A saved channel", channel, 0, CHANNELS - 1)
-            check_whole("A saved lag", lag, 0, MAX_LAG)
-        network = Network.reopened(new.settings, facts["resolved"] | {"memory": self.memory})
-        self._model = SensorModel(network, new.lags, taps, new.max_delay, list(facts["names"]))
+        model, rows = self._model, len(facts["sensor"]["row ticks"])
+        if facts["reach"] != model.reach:
+            raise ValueError("The saved history does not match the saved lags.")
+        model.allocate(list(facts["names"]), max(rows, model.reach))
         self._kind = same_kind(None, facts["time_kind"])
         self._pending = np.array(facts["waiting labels"], dtype=float, order="C")
 
@@ -282,7 +389,9 @@ class SoftSensor(Persistent, base.Base):
         if self._pending.shape[1:] != (3,) or not np.isfinite(self._pending).all():
             raise ValueError("The saved waiting labels are damaged.")
         (due, sampled, _), ticks = self._pending.T, self.n_ticks
-        waiting = (sampled >= 0) & (sampled < ticks) & (due <= sampled + self.max_delay + 1)
-        if not waiting.all() or bool(self._kind) != bool(ticks):
-            raise ValueError("The saved clock or waiting labels do not match the saved ticks.")
+        waiting = (sampled >= max(ticks - self.max_delay - 1, 0)) & (sampled < ticks)
+        if not (waiting & (due <= sampled + self.max_delay + 1)).all():
+            raise ValueError("The saved waiting labels do not match the saved ticks.")
+        if bool(self._kind) != bool(ticks):
+            raise ValueError("The saved clock does not match the saved ticks.")
         self._last = float(self._model.recent_times().max(initial=-math.inf))

@@ -5,12 +5,22 @@
 Unlike forgetting, the drift cannot take P past the prior's, however long a term stays idle.
 """
 
-from streamrbf.forecasting.state import Regression
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.linalg import dot, fill, multiply
-from streamrbf.jit.vector import blocks
+from streamrbf.jit.record import Record, array
+from streamrbf.jit.vector import Array, blocks
 
 DRIFT = 1e-5
+
+
+class Regression(Record):
+    """Weights with a shared covariance."""
+
+    weights: Array = array("outputs", "terms")
+    covariance: Array = array("terms", "terms")
+    variances: Array = array("terms")  # The prior's.
+    terms: Array = array("terms", saved=False)
+    product: Array = array("terms", saved=False)
 
 
 @kernel
