@@ -4,22 +4,19 @@ python examples/mpc_ph.py [PICTURE.png]
 """
 
 import sys
-from collections import deque
 from collections.abc import Callable
 
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy import optimize
 
-from streamrbf import NARX, datasets
+from streamrbf import NARX, Controller, datasets
 
 SETPOINTS = np.tile([7.0, 7.8, 8.6, 7.8, 7.0, 6.5], 3).repeat(35)
 BUFFER = np.interp(np.arange(len(SETPOINTS)), [100, 450], [0.55, 0.2])  # Unmeasured, in mL/s.
 FLOWS = (12.0, 18.5)  # The base valve's range, which the plant test covers.
-HORIZON, MOVES, MOVE_COST = 10, 3, 0.1
-LOOK_BACK = 30
 
-Controller = Callable[[float, float, float], float]  # (pH, last flow, setpoint) -> next flow
+Law = Callable[[float, float, float], float]  # (pH, last flow, setpoint) -> next flow
 
 
 class PI:
@@ -33,36 +30,18 @@ class PI:
 
 
 class MPC:
-    def __init__(self, model: NARX) -> None:
-        self.model = model
-        self.past: deque[tuple[dict, float]] = deque(maxlen=LOOK_BACK)
+    def __init__(self, plant: NARX) -> None:
         for x, ph in datasets.PHTank(1500, seed=1):  # The plant test.
-            model.learn_one(ph, x)
-        model.new_recording()
+            plant.learn_one(ph, x)
+        plant.new_recording()
+        self.control = Controller(plant, limits={"base_flow": FLOWS})
 
     def __call__(self, ph: float, flow: float, setpoint: float) -> float:
-        model = self.model
-        model.learn_one(ph, {"base_flow": flow})
-        self.past.append((model.state, flow))
-        # Run the model over the recent past too. What it misses now is taken as a lasting offset.
-        start, applied = self.past[0][0], [flow for _, flow in self.past][1:]
-        offset = ph - model.simulate(applied, start)[-1] if applied else 0.0
-        hold = np.eye(MOVES)[np.arange(HORIZON).clip(max=MOVES - 1)]  # The last move is held.
-        change = MOVE_COST**0.5 * (np.eye(MOVES) - np.eye(MOVES, k=-1))
-
-        def residuals(plan: np.ndarray) -> np.ndarray:
-            path = model.simulate(np.r_[applied, hold @ plan], start)[-HORIZON:]
-            return np.r_[path + offset - setpoint, change @ (plan - flow)]
-
-        def slopes(plan: np.ndarray) -> np.ndarray:
-            jacobian = model.jacobian(np.r_[applied, hold @ plan], start)
-            return np.vstack([jacobian[-HORIZON:, 0, -HORIZON:, 0] @ hold, change])
-
-        first = np.full(MOVES, flow)
-        return optimize.least_squares(residuals, first, slopes, FLOWS, xtol=1e-3, max_nfev=6).x[0]
+        self.control.plant.learn_one(ph, {"base_flow": flow})
+        return self.control.step(setpoint)["base_flow"]
 
 
-def control(controller: Controller) -> np.ndarray:
+def control(controller: Law) -> np.ndarray:
     """Return the measured pH at each tick."""
     tank, flow, log = datasets.Neutralizer(seed=2), 15.6, []
     ph = tank.step(flow)
@@ -90,8 +69,8 @@ def tuned_pi() -> PI:
 
 def main(path: str = "mpc_ph.png") -> dict[str, float]:
     controllers = {
-        "adaptive MPC": MPC(NARX(output_lags=2, input_lags=2, max_units=24, memory=1500)),
-        "adaptive linear MPC": MPC(NARX(output_lags=2, input_lags=2, max_units=0, memory=1500)),
+        "adaptive MPC": MPC(NARX(memory=1500)),
+        "adaptive linear MPC": MPC(NARX(max_units=0, memory=1500)),
         "tuned PI": tuned_pi(),
     }
     figure, axes = plt.subplots(4, figsize=(10, 9), sharex=True, layout="constrained")

@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from streamrbf.estimators.window import SlidingWindow as SlidingWindow
     from streamrbf.fleet.fleet import Fleet as Fleet
     from streamrbf.forecasting.forecaster import RBFForecaster as RBFForecaster
+    from streamrbf.process.control.controller import Controller as Controller
     from streamrbf.process.detector.anomaly import RBFAnomalyDetector as RBFAnomalyDetector
     from streamrbf.process.plant.narx import NARX as NARX
     from streamrbf.process.sensor.soft_sensor import SoftSensor as SoftSensor
 
 # Each is imported on first use, so that a program loads only what it needs.
 _HOMES = {
+    "Controller": "process.control.controller",
     "Fleet": "fleet.fleet",
     "NARX": "process.plant.narx",
     "RBFAnomalyDetector": "process.detector.anomaly",

@@ -46,7 +46,6 @@ FORECASTER = {
 PLANT = {
     "paused": "paused",
     "ticks in this recording": "age",
-    "window": "window",
     "rows logged": "logged",
     "log": "log",
     "measured outputs": "measured",
@@ -195,9 +194,10 @@ def _narx(settings: State, state: State) -> State:
     if (model := state["model"]) is None:
         return state | {"inputs": None}
     facts = {"paused": state["paused"], "outputs": None if state["lone"] else model["outputs"]}
-    return (
-        _network({}, model) | facts | {"spare rows": 100, "plant": _picked(PLANT, model["plant"])}
-    )
+    plant, ring = _picked(PLANT, model["plant"]), model["plant"]["window"]
+    ticks = np.arange(max(model["plant"]["age"] - len(ring), 0), model["plant"]["age"])
+    facts |= {"spare rows": 100, "wiring": None, "window": ring[ticks % len(ring)], "plant": plant}
+    return _network({}, model) | facts
 
 
 MIGRATIONS: dict[str, Any] = {

@@ -1,6 +1,7 @@
 """What a NARX model answers without changing: free runs, derivatives and gains."""
 
 import abc
+import functools
 import warnings
 from collections.abc import Hashable
 from typing import Any
@@ -10,7 +11,13 @@ import numpy as np
 from streamrbf.checks import check_real, check_whole
 from streamrbf.jit.vector import Array
 from streamrbf.process.plant import excitation
-from streamrbf.process.plant.linearization import StateSpace, registers, state_space, steady_gains
+from streamrbf.process.plant.linearization import (
+    StateSpace,
+    ramp_rates,
+    registers,
+    state_space,
+    steady_gains,
+)
 from streamrbf.process.plant.model import PlantModel
 from streamrbf.process.plant.signals import complete
 from streamrbf.tables.lags import lag_name
@@ -24,6 +31,7 @@ class Analysis(abc.ABC):
     """A `state` is a table of the latest outputs and inputs, oldest first; by default the present.
 
     Before its first row the plant is taken to have been at rest, so one row is a steady state.
+    From a longer one, noise is filtered out and a disturbance is carried on.
     """
 
     @property
@@ -47,7 +55,7 @@ class Analysis(abc.ABC):
     @property
     def state(self) -> dict[Hashable, Array]:
         """The latest values of each output and input, oldest first."""
-        return dict(zip(self._model.names, self._model.window().T, strict=True))
+        return dict(zip(self._model.names, self._model.present(self._model.depth).T, strict=True))
 
     @property
     def state_names(self) -> list[Hashable]:
@@ -55,21 +63,24 @@ class Analysis(abc.ABC):
         model = self._model
         return [lag_name(model.names[column], lag) for column, lag in registers(model.wiring)]
 
+    @property
+    def lags(self) -> dict[Hashable, list[int]]:
+        """The lags in use, of each output and input."""
+        wiring = self._model.wiring
+        return {n: wiring[wiring[:, 0] == c, 1].tolist() for c, n in enumerate(self._model.names)}
+
     def _past(self, state: Any) -> Array:
         model = self._model
-        past = complete(model.window() if state is None else state, model.names, "The state")
+        past = complete(
+            model.present(model.depth) if state is None else state, model.names, "The state"
+        )
         if not len(past):
             raise ValueError("There is no state to start from. Learn a row, or pass a state.")
-        return past[np.arange(len(past) - max(model.depth, 1), len(past)).clip(0)]
-
-    def _table(self, inputs: Array, past: Array) -> tuple[Array, Array]:
-        """Return the table of a run, and its free rows."""
-        table = np.zeros((len(past) + len(inputs), past.shape[1]))
-        table[: len(past)], table[len(past) :, len(self._model.outputs) :] = past, inputs
-        return table, np.arange(len(past), len(table))
+        return past
 
     def _planned(self, inputs: Any, state: Any) -> tuple[Array, Array]:
-        return self._table(complete(inputs, self._model.inputs, "inputs"), self._past(state))
+        inputs, past = complete(inputs, self._model.inputs, "inputs"), self._past(state)
+        return self._model.simulator().planned(past, inputs)
 
     def _held(self, x: Row | None, state: Any, steps: int) -> tuple[Array, Array]:
         """Return a run that holds the inputs in x, and the others at their last values."""
@@ -78,7 +89,7 @@ class Analysis(abc.ABC):
         if strangers := model.input_columns.strangers(x or {}):
             raise ValueError(f"{strangers} are not among the inputs {model.inputs}.")
         row = complete([{**held, **(x or {})}], model.inputs, "x")
-        return self._table(row.repeat(steps, axis=0), past)
+        return model.simulator().planned(past, row.repeat(steps, axis=0))
 
     def simulate(self, inputs: Any, state: Any = None) -> Any:
         """Return the outputs of a free run, a row for each row of inputs.
@@ -93,31 +104,57 @@ class Analysis(abc.ABC):
         """Return the derivatives of `simulate`, with the axes tick, output, tick and input."""
         model, (table, free) = self._model, self._planned(inputs, state)
         _check_size(len(table) ** 2 * len(model.outputs) * len(model.inputs), "Use fewer rows.")
-        return model.simulator().by_inputs(table, free)
+        return model.simulator().by_inputs(table, free, np.eye(len(free)))
 
     def linearize(self, x: Row | None = None, state: Any = None) -> StateSpace:
-        """Return A, B, C and D for the next tick, with the inputs at x or else as they are."""
-        model = self._model
-        _check_size(len(registers(model.wiring)) ** 2, "Use shorter lags.")
-        slopes = model.simulator().run(*self._held(x, state, 1), slopes=True)[1][-1]
-        return state_space(model.wiring, slopes, len(model.inputs))
+        """Return A, B, C and D for the next tick, with the inputs at x or else as they are.
 
-    def gains(self, x: Row | None = None, state: Any = None) -> Array:
+        The result's `state`, `inputs`, `outputs` and `next_state` are the operating point.
+        """
+        model, past = self._model, self._past(state)
+        _check_size(len(states := registers(model.wiring)) ** 2, "Use shorter lags.")
+        simulator, (table, free) = model.simulator(), self._held(x, state, 1)
+        outputs, slopes = simulator.run(table, free, slopes=True)
+        run = past[np.arange(len(past) - model.depth, len(past) + 1).clip(0, len(past) - 1)]
+        run[-1] = np.r_[outputs[-1], table[-1, len(model.outputs) :]]
+        return state_space(states, simulator.wiring, slopes[-1], run)
+
+    def gains(self, x: Row | None = None, state: Any = None, with_errors: bool = False) -> Any:
         """Return d(output) / d(input), a row for each output, at rest with the inputs at x.
 
-        It warns of any input in `doubtful_inputs`, and of a model that does not come to rest.
+        `with_errors` adds their standard errors, as a second array. It warns of any input in
+        `doubtful_inputs`. An output that integrates, or does not come to rest, has NaN.
         """
-        model = self._model
+        model, simulator = self._model, self._model.simulator()
+        n, integrates = len(model.outputs), simulator.integrates
         table, free = self._held(x, state, SETTLING + 10 * model.depth)
-        outputs, slopes = model.simulator().run(table, free, slopes=True)
+        table[free, :n] = 0.0
+        table[:, :n], slopes = simulator.run(table, free, slopes=True)
         for name, reason in self.doubtful_inputs().items():
             warnings.warn(f"Do not trust the gain of {name!r}: it {reason}.", stacklevel=3)
-        scale = model.plant.snapshot.targets.scale[: len(model.outputs)]
+        for output in np.flatnonzero(integrates):
+            message = f"{model.outputs[output]!r} integrates, so it has no gain. See ramp_rates."
+            warnings.warn(message, stacklevel=3)
+        scale = simulator.net.model.targets.scale[:n]
         bounded = ~slopes[-1].any(axis=1) & (scale > 0)
-        if (bounded | (np.ptp(outputs[-100:], axis=0) > 1e-3 * scale)).any():
+        if ((bounded | (np.ptp(table[-100:, :n], axis=0) > 1e-3 * scale)) & ~integrates).any():
             warnings.warn("The model does not come to rest here, so it has no gain.", stacklevel=3)
-            return np.full((len(model.outputs), len(model.inputs)), np.nan)
-        return steady_gains(model.wiring, slopes[-1], len(model.inputs))
+            integrates = np.ones(n, dtype=bool)
+        gains = functools.partial(steady_gains, n_inputs=len(model.inputs), integrates=integrates)
+        return simulator.figures(gains, table[-1 - simulator.depth :], with_errors)
+
+    def ramp_rates(self, x: Row | None = None, state: Any = None, with_errors: bool = False) -> Any:
+        """Return how much faster each output that integrates rises in a tick, per unit of input.
+
+        The other outputs have NaN. The arguments are those of `gains`.
+        """
+        model, simulator = self._model, self._model.simulator()
+        only = np.where(simulator.integrates, 1.0, np.nan)[:, None]
+
+        def rates(wiring: Array, slopes: Array) -> Array:
+            return only * ramp_rates(wiring, slopes, len(model.inputs))
+
+        return simulator.figures(rates, self._held(x, state, 1)[0], with_errors)
 
     def step_response(
         self, name: Hashable, size: float, steps: int = 50, state: Any = None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrbf.jit.vector import Array
-from streamrbf.process.plant.refinement import Log, stretches
+from streamrbf.process.plant.log import Log
 from streamrbf.signals.ring import COLUMN, LAG
 
 STILL = "has not moved enough to show its effect"
@@ -28,13 +28,13 @@ def doubts(log: Log, wiring: Array) -> dict[int, str]:
     outputs, lags = log.measured.shape[1], wiring[:, LAG]
     columns, order = wiring[:, COLUMN], 4
     inputs = np.unique(columns[columns >= outputs]).tolist()
-    rows = np.array([r for s in stretches(log, max(lags.max(), order)) for r in s], dtype=int)
+    rows = log.rows(max(lags.max(), order))
     if len(rows) <= 2 * (len(wiring) + order * log.table.shape[1]):
         return dict.fromkeys(inputs, STILL)
     table = log.table - np.median(log.table[rows], axis=0)
     span = np.abs(table[rows]).max(axis=0)
     table = table / np.where(span > 0, span, 1.0)
-    features, present = table[rows[:, None] - lags, columns], table[rows]
+    features, present = log._replace(table=table).lagged(rows, wiring), table[rows]
     past = table[rows[:, None] - np.arange(1, order + 1)]  # Row, lag, column.
     past_outputs = past[..., :outputs].reshape(len(rows), -1)
     noise = np.mean(_residual(present[:, :outputs], features) ** 2, axis=0) + 1e-24

@@ -1,7 +1,8 @@
 """Running a network on its own outputs, and the derivatives of such a run.
 
 A table has a row for each tick, with the outputs first and then the inputs. The network's input j
-is column `wiring[COLUMN, j]`, taken `wiring[LAG, j]` rows back.
+is column `wiring[COLUMN, j]`, taken `wiring[LAG, j]` rows back, less input j - 1 if
+`wiring[CHANGE, j]`.
 
 Williams and Zipser (1989), A learning algorithm for continually running fully recurrent neural
 networks:  dŷ(t)/dθ = ∂f/∂θ + Σ ∂f/∂y(t-k) · dŷ(t-k)/dθ
@@ -15,6 +16,8 @@ from streamrbf.network.reading import scaled, unscaled
 from streamrbf.network.state import Net
 from streamrbf.signals.doubt import REACH, Scales
 from streamrbf.signals.ring import COLUMN, LAG, gather
+
+CHANGE = 2  # The last row of a wiring.
 
 
 @inlined
@@ -54,26 +57,30 @@ def _differentiate(net: Net, output: int, slopes: Array, partials: Array) -> Non
 
 @threaded_entry
 def run_free(
-    net: Net, wiring: Array, table: Array, free: Array, slopes: Array, partials: Array
+    net: Net, wiring: Array, table: Array, out: Array, free: Array, slopes: Array, partials: Array
 ) -> None:
-    """Overwrite the outputs of the rows listed in `free`, in order, with the network's.
+    """Add the network's outputs to the rows of `out` listed in `free`, in order.
 
+    The lags are read from `table`. If that is `out` itself, this is a free run.
     `slopes` and `partials` start as zeros, with a row for each tick and output. Empty ones are
     left out. An output held at its bound has no derivative.
     """
     now, model, d, outputs = net.now, net.model, net.n_inputs, net.n_outputs
     for row in free:
         gather(table, row, row, wiring, d, now.z)
-        for j in range(d):
-            now.z[j] = scaled(model.inputs, j, now.z[j])
+        for j in range(d - 1, -1, -1):
+            newer = now.z[j - 1] if wiring[CHANGE, j] else 0.0
+            now.z[j] = scaled(model.inputs, j, now.z[j] - newer)
         activate(net, model.layer, now.z, now.terms)
         for output in range(outputs):
             z = dot(model.weights[output], now.terms, d + 1 + model.layer.n_units)
-            value = unscaled(model.targets, output, z)
-            table[row, output] = _bounded(model.targets, output, value)
-            if slopes.shape[1] and table[row, output] == value:
+            value = unscaled(model.targets, output, z) + out[row, output]
+            out[row, output] = _bounded(model.targets, output, value)
+            if slopes.shape[1] and out[row, output] == value:
                 at = row * outputs + output
                 _differentiate(net, output, slopes[at], partials[at])
+                for j in range(1, d):
+                    slopes[at, j - 1] -= slopes[at, j] if wiring[CHANGE, j] else 0.0
 
 
 @threaded_entry

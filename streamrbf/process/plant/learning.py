@@ -9,15 +9,15 @@ import math
 from streamrbf.jit.compiler import entry, kernel, threaded_entry
 from streamrbf.jit.linalg import clip, copy
 from streamrbf.jit.record import Record, array, count, nested, real, setting
-from streamrbf.jit.vector import Array
+from streamrbf.jit.vector import Array, blocks, least, maximum, positions, splat, total, where
 from streamrbf.network.forward import predict
 from streamrbf.network.spread import WARM_UP
 from streamrbf.network.state import LARGEST, Model, Net
 from streamrbf.network.step import learn
-from streamrbf.signals.calibration import bin_of, fade, rank
 from streamrbf.signals.ring import gather
 
 SNAPSHOT_GROWTH = 0.03
+SCORES, FEWEST_SCORES = 512, 100
 
 
 class Plant(Record):
@@ -26,7 +26,6 @@ class Plant(Record):
     owned = {  # noqa: RUF012
         "paused": "paused",
         "ticks in this recording": "age",
-        "window": "window",
         "rows logged": "logged",
         "log": "log",
         "measured outputs": "measured",
@@ -36,6 +35,7 @@ class Plant(Record):
     }
 
     n_columns: int = setting()
+    depth: int = setting()  # The longest lag.
     window_rows: int = setting()
     log_rows: int = setting()
     spare_rows: int = setting()  # Of the log, beyond the memory.
@@ -44,7 +44,8 @@ class Plant(Record):
 
     paused: int = count(most="one")
     age: int = count()  # Ticks in this recording. Tick k is in row k % window_rows.
-    window: Array = array("window_rows", "columns", gaps=True)
+    window: Array = array("window_rows", "columns", saved=False)
+    missed: Array = array("outputs")  # Ticks since each had a reading.
 
     logged: int = count()
     joined: int = count(most="one")  # 1 if the next row follows on from the last one logged.
@@ -55,12 +56,13 @@ class Plant(Record):
     # Simulation starts from the network and the log as they were at the last snapshot.
     snapshot: Model = nested(Model)
     snapshot_at: int = count()
+    review_at: int = count()  # The count of logged rows at which the lags are chosen again.
 
     surprise: float = real()
     features: Array = array("inputs", gaps=True)  # Of the latest reading,
     errors: Array = array("outputs")  # and its errors, in standard deviations of the usual ones.
-    histogram: Array = array("one", "bins")
-    increment: float = real()
+    n_scores: int = count()
+    scores: Array = array("scores")  # A ring of the mean squares of those.
 
 
 @kernel
@@ -89,12 +91,21 @@ def _judge(plant: Plant, net: Net, complete: bool) -> None:
             squares, known = squares + plant.errors[output] ** 2, known + 1
     if not known:
         return
-    # Squaring once more makes the bins twice as fine.
-    own = bin_of((squares / known) ** 2)
-    plant.surprise = rank(plant.histogram[0], plant.increment, own)
+    # A young model's errors say little of those to come, so the older half is left out.
+    score, n = squares / known, plant.n_scores
+    recent = min(max(n // 2, min(n, FEWEST_SCORES)), SCORES)
+    belows, highests, newest = splat(0.0), splat(0.0), float((n - 1) % SCORES)
+    for k in blocks(SCORES):
+        ages = newest - positions(k)
+        counted = where(ages < 0.0, ages + float(SCORES), ages) < float(recent)
+        belows += where(counted & (plant.scores[k] < score), splat(1.0), 0.0)
+        highests = maximum(where(counted, plant.scores[k], 0.0), highests)
+    below, highest = total(belows), -least(-1.0 * highests)
+    # Beyond all of them it goes on rising, so that an alarm can always ring.
+    beyond = 1.0 - highest / score if score > highest and recent >= WARM_UP else 0.0
+    plant.surprise = (below + beyond) / (recent + 1.0)
     if not plant.paused:
-        plant.increment = fade(plant.histogram, plant.increment)
-        plant.histogram[0, own] += plant.increment
+        plant.scores[n % SCORES], plant.n_scores = score, n + 1
 
 
 @kernel
@@ -123,15 +134,18 @@ def predict_next(plant: Plant, net: Net) -> None:
 
 
 @threaded_entry
-def learn_rows(plant: Plant, net: Net, rows: Array, out: Array) -> None:
-    """Go through a table. `out` gets each row's predictions, and then its surprise."""
+def learn_rows(plant: Plant, net: Net, rows: Array, out: Array) -> int:
+    """Go through a table. `out` gets each row's predictions, and then its surprise.
+
+    It stops when a review falls due, and returns how many rows it took. Otherwise it returns 0.
+    """
     outputs = net.n_outputs
     for row in range(len(rows)):
         for column in range(plant.n_columns):
             plant.reading[column] = rows[row, column]
         _load(plant, net)
         predict(net, False)
-        complete = plant.age >= plant.window_rows - 1
+        complete = plant.age >= plant.depth
         _judge(plant, net, complete)
         out[row, outputs] = plant.surprise
         filled = plant.window[plant.age % plant.window_rows]
@@ -140,9 +154,13 @@ def learn_rows(plant: Plant, net: Net, rows: Array, out: Array) -> None:
             guess = net.prediction[output] if net.fitted else math.nan
             net.targets[output] = plant.reading[output] if known else math.nan
             filled[output] = plant.reading[output] if known else guess
+            plant.missed[output] = 0.0 if known else plant.missed[output] + 1.0
             out[row, output] = net.prediction[output]
         if not plant.paused:
             net.weight = 1.0 if complete else 0.0
             learn(net, True)
             _log(plant, net, filled)
         plant.age, plant.joined = plant.age + 1, 1 - plant.paused
+        if plant.logged == plant.review_at and not plant.paused:
+            return row + 1
+    return 0

@@ -8,76 +8,155 @@ from streamrbf.batch import handover
 from streamrbf.jit.interrupts import in_slices
 from streamrbf.jit.vector import Array
 from streamrbf.network.model import MAX_BYTES, Network, check_restored
-from streamrbf.network.settings import SMALLEST_MEMORY, Settings
-from streamrbf.process.plant.learning import Plant, learn_rows
-from streamrbf.process.plant.refinement import Log, refine
-from streamrbf.process.plant.simulator import Simulator
-from streamrbf.signals.calibration import BINS
+from streamrbf.network.settings import Settings
+from streamrbf.network.state import LARGEST
+from streamrbf.process.plant.identification import Wire
+from streamrbf.process.plant.learning import SCORES, Plant, learn_rows
+from streamrbf.process.plant.log import Log
+from streamrbf.process.plant.selection import fitted_simulator
+from streamrbf.process.plant.signals import load_known
+from streamrbf.process.plant.simulator import LOOK_BACK, Simulator
+from streamrbf.process.plant.structure import LONGEST_LAG, chosen_wires
 from streamrbf.signals.ring import COLUMN, LAG
 from streamrbf.tables.columns import Columns
 from streamrbf.tables.lags import LagTable
+from streamrbf.tables.values import Row
 
 FAINTEST = 1e-3  # Forgetting drops a row at this weight.
+STARTING_LAGS = 4
+FIRST_REVIEW = 150
+Lags = tuple[LagTable | None, LagTable | None]
+
+
+def wires_of(lags: Lags, outputs: list[Hashable], inputs: list[Hashable]) -> list[Wire]:
+    """Return the lags to start with."""
+    wires = []
+    for table, names, setting in zip(lags, (outputs, inputs), ("output", "input"), strict=True):
+        if table and (absent := set(table.named).difference(names)):
+            raise ValueError(
+                f"{setting}_lags names {sorted(absent, key=str)}, but there are {names}."
+            )
+        first, start = (len(outputs), 0) if setting == "input" else (0, 1)
+        for column, name in enumerate(names, first):
+            own = table.of(name) if table else range(start, start + STARTING_LAGS)
+            wires += [(column, lag) for lag in own]
+    if both := set(outputs) & set(inputs):
+        raise ValueError(f"{sorted(both, key=str)} cannot be both an output and an input.")
+    if not (wires and outputs):
+        raise ValueError("A NARX model needs an output, and at least one lag of something.")
+    return wires
 
 
 class PlantModel:
+    """Of `lags`, for the outputs and the inputs, any that is None is searched."""
+
     def __init__(
         self,
         settings: Settings,
         memory: int,
         spare_rows: int,
-        lags: tuple[LagTable, LagTable],
+        lags: Lags,
         outputs: list[Hashable],
         inputs: list[Hashable],
     ) -> None:
         self.outputs, self.inputs, self.names = outputs, inputs, [*outputs, *inputs]
-        for table, names, setting in zip(lags, (outputs, inputs), ("output", "input"), strict=True):
-            if absent := set(table.named).difference(names):
-                raise ValueError(
-                    f"{setting}_lags names {sorted(absent, key=str)}, but there are {names}."
-                )
-        if both := set(outputs) & set(inputs):
-            raise ValueError(f"{sorted(both, key=str)} cannot be both an output and an input.")
-        n, self.memory = len(outputs), memory
-        wires = [(c, lag) for c, name in enumerate(self.names) for lag in lags[c >= n].of(name)]
-        if not (wires and outputs):
-            raise ValueError("A NARX model needs an output, and at least one lag of something.")
-        self.wiring = np.array(wires, dtype=np.int64)
-        self.depth = int(self.wiring[:, LAG].max())
-        self.network = Network(settings, len(wires), n)
-        sizes = dict(self.network.net.sizes) | {
-            "one": 1,
-            "two": 2,
-            "bins": BINS,
-            "columns": len(self.names),
-            "window_rows": self.depth + 1,
-            "log_rows": memory + spare_rows,
-        }
-        if 8 * Plant.length(sizes) > MAX_BYTES:
-            raise ValueError(
-                f"memory={memory:,} needs more than {MAX_BYTES / 2**30:g} GB. Lower it."
-            )
-        self.plant = plant = Plant.allocate(sizes)
-        plant.n_columns, plant.window_rows = len(self.names), self.depth + 1
-        plant.log_rows, plant.spare_rows = memory + spare_rows, spare_rows
-        plant.taps[:, : len(wires)] = self.wiring.T
+        self.settings, self.memory, self.spare_rows, self.lags = settings, memory, spare_rows, lags
+        n, wires = len(outputs), wires_of(lags, outputs, inputs)
+        self.reach = (
+            max(lag for _, lag in wires)
+            if all(lags)
+            else max(LONGEST_LAG, *(lag for _, lag in wires))
+        )
         self.row, self.out = np.zeros((1, len(self.names))), np.zeros((1, n + 1))
         self.output_columns = Columns(outputs, self.row[0])
         self.input_columns = Columns(inputs, self.row[0, n:])
-        self._refined: tuple[int, Simulator] | None = None
+        self.wire(wires)
+
+    def wire(self, wires: list[Wire]) -> None:
+        """Begin a network and a history that have seen nothing."""
+        self.wiring = np.array(wires, dtype=np.int64)
+        self.depth, rows = int(self.wiring[:, LAG].max()), self.memory + self.spare_rows
+        self.network = Network(self.settings, len(wires), len(self.outputs))
+        sizes = dict(self.network.net.sizes) | {
+            "one": 1,
+            "two": 2,
+            "scores": SCORES,
+            "columns": len(self.names),
+            "window_rows": self.reach + LOOK_BACK + 1,
+            "log_rows": rows,
+        }
+        if 8 * Plant.length(sizes) > MAX_BYTES:
+            raise ValueError(
+                f"memory={self.memory:,} needs more than {MAX_BYTES / 2**30:g} GB. Lower it."
+            )
+        self.plant = plant = Plant.allocate(sizes)
+        plant.n_columns, plant.window_rows = len(self.names), sizes["window_rows"]
+        plant.depth, plant.log_rows, plant.spare_rows = self.depth, rows, self.spare_rows
+        plant.taps[:, : len(wires)] = self.wiring.T
+        self.refined: tuple[int, Simulator] | None = None
+        self._schedule_review()
+
+    def _schedule_review(self) -> None:
+        logged = self.plant.logged
+        gap = max(min(logged, self.memory), FIRST_REVIEW)
+        self.plant.review_at = 0 if all(self.lags) else logged + gap
 
     def learn(self, table: Array) -> Array:
         """Return each row's predictions and surprise."""
-        out = np.empty((len(table), len(self.outputs) + 1))
-        net, table = self.network.net, np.array(table, order="C")
-        in_slices(lambda rows: learn_rows(self.plant, net, table[rows], out[rows]), len(table))
+        out, table = np.empty((len(table), len(self.outputs) + 1)), np.array(table, order="C")
+
+        def work(part: slice) -> None:
+            rows, answers = table[part], out[part]
+            while taken := learn_rows(self.plant, self.network.net, rows, answers):
+                self.review()
+                rows, answers = rows[taken:], answers[taken:]
+
+        in_slices(work, len(table))
         return out
 
-    def window(self) -> Array:
-        """Return the latest rows of this recording, oldest first, as far as the lags reach."""
+    def review(self) -> None:
+        """Choose the lags again. If they change, a new network learns the logged rows."""
+        old, window, log = self.plant, self.window(), self.log(self.plant.logged)
+        wires = chosen_wires(log, self.wiring, [table is None for table in self.lags])
+        if wires != list(map(tuple, self.wiring.tolist())):
+            counts = self.network.net.counts
+            self.wire(wires)
+            plant, net, rows = self.plant, self.network.net, log.rows(self.depth)
+            self.network.run(log.lagged(rows, wires), log.measured[rows])
+            plant.restore(old.export()[0], None)
+            plant.regime[:] = np.where(old.regime == old.snapshot.regime, net.model.regime, -1)
+            plant.n_scores, plant.scores[:], plant.surprise = old.n_scores, old.scores, old.surprise
+            net.counts[:], plant.missed[:] = counts, old.missed
+            self.fill_window(window)
+            self._take_snapshot()
+        self._schedule_review()
+
+    def _take_snapshot(self) -> None:
         plant = self.plant
-        ticks = np.arange(max(plant.age - max(self.depth, 1), 0), plant.age)
-        return plant.window[ticks % plant.window_rows, : len(self.names)]
+        plant.snapshot.block[:], plant.snapshot_at = self.network.net.model.block, plant.logged
+
+    def _window_rows(self) -> Array:
+        plant = self.plant
+        return np.arange(max(plant.age - plant.window_rows + 1, 0), plant.age) % plant.window_rows
+
+    def window(self) -> Array:
+        """Return the latest rows of this recording, oldest first."""
+        return self.plant.window[self._window_rows(), : len(self.names)]
+
+    def present(self, depth: int) -> Array:
+        """Return the window's last rows that have no gap, or the last row if that has one."""
+        window = self.window()[-depth - LOOK_BACK :]
+        gaps = np.flatnonzero(np.isnan(window[:-1]).any(axis=1))
+        return window[gaps.max(initial=-1) + 1 :]
+
+    def fill_window(self, window: Array) -> None:
+        """The recording begins with these rows, if they are fewer than the ring holds."""
+        if window.shape[1:] != (len(self.names),) or np.isinf(window).any():
+            raise ValueError("The saved window does not match the saved names.")
+        if len(window) < len(self._window_rows()):
+            self.plant.age = len(window)
+        rows = self._window_rows()
+        self.plant.window[rows, : len(self.names)] = window[len(window) - len(rows) :]
 
     def log(self, end: int) -> Log:
         """Return the rows of the snapshot's regime, out of the `memory` that came before `end`."""
@@ -89,21 +168,31 @@ class PlantModel:
         follows = (plant.follows[rows] > 0) & (np.diff(ticks, prepend=-2) == 1)
         return Log(plant.log[:, rows].T, plant.measured[:, rows].T, follows, weight[kept])
 
+    @property
+    def has_learned(self) -> bool:
+        targets = self.plant.snapshot.targets
+        return bool(self.plant.logged and targets.low[0] <= targets.high[0])
+
+    def last_inputs(self, x: Row) -> Array:
+        """Return the inputs in x, and for the others their last values, or NaN."""
+        plant, n = self.plant, len(self.outputs)
+        logged = plant.log[n:, (plant.logged - 1) % plant.log_rows]
+        last = self.window()[-1, n:] if plant.age else np.where(plant.logged, logged, np.nan)
+        load_known(self.input_columns, x, "Input")
+        return np.where(np.abs(self.row[0, n:]) <= LARGEST, self.row[0, n:], last)
+
     def simulator(self) -> Simulator:
-        """Return the snapshot, refined. This is done on demand, and changes no later result."""
+        """Return the model of the last snapshot. Fitting it on demand changes no later result."""
         plant, settings = self.plant, self.network.settings
-        if not plant.snapshot.targets.low[0] <= plant.snapshot.targets.high[0] or not plant.logged:
+        if not self.has_learned:
             raise ValueError(
                 f"The model has learned nothing yet. It needs more than {self.depth} rows in a row."
             )
-        if self._refined is None or self._refined[0] != plant.snapshot_at:
-            bare = Settings(max_units=settings.max_units, memory=SMALLEST_MEMORY, tracking=False)
-            net = Network(bare, len(self.wiring), len(self.outputs)).net
-            net.model.block[:] = plant.snapshot.block
-            simulator = Simulator(net, self.wiring)
-            refine(simulator, self.log(plant.snapshot_at))
-            self._refined = plant.snapshot_at, simulator
-        return self._refined[1]
+        if self.refined is None or self.refined[0] != plant.snapshot_at:
+            log = self.log(plant.snapshot_at)
+            simulator = fitted_simulator(plant.snapshot, self.wiring, settings.max_units, log)
+            self.refined = plant.snapshot_at, simulator
+        return self.refined[1]
 
     def blame(self) -> Array:
         """Return how much less odd the latest reading would be if each column alone were mended.
@@ -139,7 +228,8 @@ class PlantModel:
         plant, net = self.plant, self.network.net
         if rebuild:
             handover.rebuild(self.network)
-            plant.snapshot.block[:], plant.snapshot_at = net.model.block, plant.logged
+            self._take_snapshot()
+            self._schedule_review()
         check_restored(net)
         if not 0 <= plant.logged - plant.snapshot_at <= plant.spare_rows:
             raise ValueError("The saved snapshot does not match the saved log.")

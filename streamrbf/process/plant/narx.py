@@ -11,6 +11,7 @@ from streamrbf.estimators.base import by_share
 from streamrbf.jit.vector import Array
 from streamrbf.network.model import Network
 from streamrbf.network.settings import DEFAULT_MEMORY, SMALLEST_MEMORY, Settings
+from streamrbf.network.state import STATUSES
 from streamrbf.process.plant.analysis import Analysis
 from streamrbf.process.plant.learning import learn_rows, predict_next
 from streamrbf.process.plant.model import PlantModel
@@ -31,14 +32,16 @@ class NARX(Analysis, Persistent, base.Base):
 
     y(t) = f(y(t-1), y(t-2), ..., u(t), u(t-1), ...), where f is a radial basis function network.
     It learns one step ahead from each row. For simulation and derivatives, a copy is fitted to
-    free runs over the remembered rows.
+    free runs over the remembered rows, unless a linear model with a disturbance does as well.
 
     Parameters
     ----------
     output_lags
         A count (2 means t-1 and t-2), a sequence of lags, or a mapping from outputs to either.
+        By default the order is found.
     input_lags
-        Likewise, from t on (2 means t and t-1). `range(5, 9)` is a dead time of 5.
+        Likewise, from t on (2 means t and t-1). `range(5, 9)` is a dead time of 5. By default
+        dead times up to 120 are found.
     max_units
         The most radial units. With 0 the model is linear.
     memory
@@ -67,8 +70,8 @@ class NARX(Analysis, Persistent, base.Base):
 
     def __init__(
         self,
-        output_lags: LagSpec = 4,
-        input_lags: LagSpec = 4,
+        output_lags: LagSpec | None = None,
+        input_lags: LagSpec | None = None,
         max_units: int = 48,
         memory: int = 5000,
         forgetting: float = 1.0,
@@ -79,8 +82,8 @@ class NARX(Analysis, Persistent, base.Base):
         rows = min(memory, DEFAULT_MEMORY["rls"])
         self._settings = Settings(max_units=max_units, memory=rows, forgetting=forgetting)
         self._lags = (
-            read_output_lags(output_lags, "output_lags"),
-            read_lags(input_lags, "input_lags"),
+            None if output_lags is None else read_output_lags(output_lags, "output_lags"),
+            None if input_lags is None else read_lags(input_lags, "input_lags"),
         )
         self._plant: PlantModel | None = None  # Until the first row names the signals.
         self._lone, self._paused = True, False  # Whether the output is a plain number.
@@ -128,7 +131,8 @@ class NARX(Analysis, Persistent, base.Base):
             if len(model.outputs) > 1 and value == value:
                 raise ValueError(f"y must be a dict of the outputs {model.outputs}.")
         load_known(model.input_columns, x, "Input")
-        learn_rows.quick(model.plant, model.network.net, model.row, model.out)
+        if learn_rows.quick(model.plant, model.network.net, model.row, model.out):
+            model.review()
 
     def learn_many(self, y: Any, X: Any = None) -> None:
         """Learn rows in order, just as `learn_one` would. `y` is a column or a table."""
@@ -189,6 +193,16 @@ class NARX(Analysis, Persistent, base.Base):
         """The share of recent readings that were foreseen better than the latest, from 0 to 1."""
         return 0.0 if self._plant is None else self._plant.plant.surprise
 
+    @property
+    def status(self) -> str:
+        """What became of the latest row. See `RBFRegressor.counts`."""
+        return "skipped" if self._plant is None else self._plant.network.status
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many of the rows given to learn had each status."""
+        return dict.fromkeys(STATUSES, 0) if self._plant is None else self._plant.network.counts
+
     def drivers(self) -> dict[Hashable, float]:
         """Return each signal's share of the blame for the latest reading, largest first."""
         return by_share(self._model.names, self._model.blame())
@@ -206,6 +220,8 @@ class NARX(Analysis, Persistent, base.Base):
             "paused": self._paused,
             "inputs": list(model.inputs),
             "outputs": None if self._lone else list(model.outputs),
+            "wiring": model.wiring.tolist(),
+            "window": model.window(),
             "spare rows": model.plant.spare_rows,
             "resolved": model.network.facts(),
         }
@@ -221,9 +237,16 @@ class NARX(Analysis, Persistent, base.Base):
             network = Network.reopened(self._settings, facts["resolved"])
             self._settings, outputs = network.settings, facts["outputs"]
             model = self._begin(outputs, list(facts["inputs"]), facts["spare rows"])
+            wiring = facts["wiring"] or model.wiring.tolist()
+            for column, lag in wiring:
+                check_whole("A saved column", column, 0, len(model.names) - 1)
+                check_whole("A saved lag", lag, int(column < len(model.outputs)), model.reach)
+            model.wire(sorted({(column, lag) for column, lag in wiring}))
+            self._window = np.array(facts["window"], dtype=float)
             if network.shape != model.network.shape:
                 raise ValueError("The saved network does not match the saved names and lags.")
 
     def _resume(self, rebuild: bool) -> None:
         if self._plant is not None:
+            self._plant.fill_window(vars(self).pop("_window"))
             self._plant.resume(rebuild)

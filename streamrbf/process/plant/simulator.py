@@ -1,22 +1,44 @@
 """A network wired to its own outputs."""
 
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from streamrbf.jit.record import pad
 from streamrbf.jit.vector import Array
 from streamrbf.network.state import Net
+from streamrbf.process.plant.disturbance import Residuals
 from streamrbf.process.plant.free_run import propagate, run_free
 from streamrbf.signals.ring import COLUMN, LAG
+
+NUDGE = 1e-3
+LOOK_BACK = 64  # Ticks whose errors tell the present disturbance.
 
 
 @dataclass(frozen=True)
 class Simulator:
-    """Tables are as in `free_run`. `free` lists the rows to simulate, none of the first `depth`."""
+    """Tables are as in `free_run`. `free` lists the rows to simulate, none of the first `depth`.
+
+    What those rows hold for the outputs is a load, which is added to the network's.
+    """
 
     net: Net
     wiring: Array
+    by_changes: bool = False  # Whether an output's older lags enter as their differences.
+    root: Array | None = None  # R, with the parameters' covariance R Rᵀ, if that is known.
+    freedom: float = 0.0  # How many parameters the log determined.
+    integrates: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))  # By output,
+    noises: list[Residuals] = field(default_factory=list)  # as are these.
+
+    @functools.cached_property
+    def taps(self) -> Array:
+        """The wiring as kernels take it."""
+        columns = self.wiring[:, COLUMN]
+        changes = (np.diff(columns, prepend=-1) == 0) & (columns < self.net.n_outputs)
+        return np.ascontiguousarray(np.vstack([self.wiring.T, changes & self.by_changes]))
 
     @property
     def depth(self) -> int:
@@ -30,30 +52,76 @@ class Simulator:
     def _run(self, table: Array, free: Array, n_slopes: int, n_partials: int) -> tuple[Array, ...]:
         table, n = np.array(table, order="C"), len(table) * self.net.n_outputs
         slopes, partials = np.zeros((n, n_slopes)), np.zeros((n, pad(n_partials)))
-        run_free(self.net, self.wiring.T.copy(), table, free, slopes, partials)
+        run_free(self.net, self.taps, table, table, free, slopes, partials)
         return table[:, : self.net.n_outputs], slopes, partials
+
+    def residuals(self, table: Array, rows: Array) -> tuple[Array, Array]:
+        """Return these rows' errors one step ahead, and their slopes."""
+        table, outputs, d = np.array(table, order="C"), self.net.n_outputs, len(self.wiring)
+        out, slopes = np.zeros(table.shape), np.zeros((len(table) * outputs, d))
+        run_free(self.net, self.taps, table, out, rows, slopes, slopes[:, :0].copy())
+        return (table - out)[rows, :outputs], slopes.reshape(len(table), outputs, d)[rows]
+
+    def planned(self, past: Array, inputs: Array, loaded: bool = False) -> tuple[Array, Array]:
+        """Return the table of a run and its free rows, with the errors that the past foretells.
+
+        If `loaded`, a steady error is taken to last.
+        """
+        outputs, first = self.net.n_outputs, max(self.depth, 1)
+        table = np.zeros((first + len(inputs), past.shape[1]))
+        table[:first] = past[np.arange(len(past) - first, len(past)).clip(0)]
+        table[first:, outputs:] = inputs
+        if len(rows := np.arange(max(self.depth, len(past) - LOOK_BACK), len(past))):
+            errors = self.residuals(past, rows)[0]
+            for output, noise in enumerate(self.noises):
+                ahead = noise.ahead_under_load if loaded else noise.ahead
+                table[first:, output] = ahead(errors[:, output], len(inputs))
+        return table, np.arange(first, len(table))
 
     def by_parameters(self, table: Array, free: Array) -> Array:
         """Return the free rows' derivatives, with axes row, output and parameter."""
         outputs, n = self.net.n_outputs, len(self.parameters())
         _, slopes, partials = self._run(table, free, len(self.wiring), n)
-        propagate(self.wiring.T.copy(), outputs, free, slopes, partials)
+        propagate(self.taps, outputs, free, slopes, partials)
         return partials.reshape(len(table), outputs, -1)[free, :, :n]
 
-    def by_inputs(self, table: Array, free: Array) -> Array:
-        """Return the derivatives of a run over the last rows: row, output, row and input."""
-        outputs, steps = self.net.n_outputs, len(free)
-        inputs, first = table.shape[1] - outputs, len(table) - steps
-        slopes = self.run(table, free, slopes=True)[1]
-        partials = np.zeros((len(table), outputs, pad(steps * inputs)))
+    def by_inputs(self, table: Array, free: Array, shapes: Array) -> Array:
+        """Return the derivatives of a run over the last rows: row, output, shape and input.
+
+        A shape is a column that says how much of a change each row's input gets.
+        """
+        outputs, (steps, count) = self.net.n_outputs, shapes.shape
+        inputs, slopes = table.shape[1] - outputs, self.run(table, free, slopes=True)[1]
+        partials = np.zeros((len(table), outputs, pad(count * inputs)))
         for j in np.flatnonzero(self.wiring[:, COLUMN] >= outputs):
             column, lag = self.wiring[j]
-            rows = free[lag:]
-            partials[rows, :, (rows - lag - first) * inputs + column - outputs] = slopes[rows, :, j]
+            rows, mine = free[lag:], slice(column - outputs, count * inputs, inputs)
+            partials[rows, :, mine] += slopes[rows, :, j, None] * shapes[: len(rows), None]
         n = len(table) * outputs
         flat = slopes.reshape(n, slopes.shape[2]), partials.reshape(n, partials.shape[2])
-        propagate(self.wiring.T.copy(), outputs, free, *flat)
-        return partials[first:, :, : steps * inputs].reshape(steps, outputs, steps, inputs)
+        propagate(self.taps, outputs, free, *flat)
+        return partials[free, :, : count * inputs].reshape(steps, outputs, count, inputs)
+
+    def figures(self, of: Callable[[Array, Array], Array], table: Array, with_errors: bool) -> Any:
+        """Return a function of the wiring and the last row's slopes and, if asked, its standard
+        errors by the delta method."""
+
+        def now() -> Array:
+            return of(self.wiring, self.residuals(table, np.array([len(table) - 1]))[1][0])
+
+        values, point, errors = now(), self.parameters(), 0.0
+        if not with_errors:
+            return values
+        if self.root is None:
+            return values, values + np.inf
+        kept = self.net.model.block.copy()
+        try:
+            for direction in self.root.T:
+                self.set_parameters(point + NUDGE * direction)
+                errors = np.hypot(errors, (now() - values) / NUDGE)
+        finally:
+            self.net.model.block[:] = kept
+        return values, errors
 
     def _parts(self) -> tuple[Array, Array, Array]:
         model, d = self.net.model, self.net.n_inputs

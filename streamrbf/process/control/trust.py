@@ -1,0 +1,57 @@
+"""Whether a model, and the latest readings, are fit to steer by."""
+
+import numpy as np
+
+from streamrbf.jit.vector import Array
+from streamrbf.process.plant import excitation
+from streamrbf.process.plant.linearization import ramp_rates, steady_gains
+from streamrbf.process.plant.model import PlantModel
+from streamrbf.process.plant.simulator import Simulator
+from streamrbf.signals.doubt import REACH
+
+CLEAR = 4.0  # Standard errors.
+MISSED = 0.5  # Standard deviations by which an output should have moved, and has not.
+
+
+def is_sound(model: PlantModel, moved: Array) -> bool:
+    """Whether each input that is moved has had moves of its own, and has a clear effect."""
+    if not model.has_learned:
+        return False
+    log, outputs = model.log(model.plant.snapshot_at), len(model.outputs)
+    if not excitation.doubts(log, model.wiring).keys().isdisjoint(outputs + moved):
+        return False
+    simulator, n = model.simulator(), len(model.inputs)
+
+    def effects(wiring: Array, slopes: Array) -> Array:
+        gains = steady_gains(wiring, slopes, n, simulator.integrates)
+        return np.where(np.isnan(gains), ramp_rates(wiring, slopes, n), gains)[:, moved]
+
+    end = log.rows(simulator.depth)[-1] + 1
+    values, errors = simulator.figures(effects, log.table[end - 1 - simulator.depth : end], True)
+    return bool((np.abs(values) > CLEAR * errors).any(axis=0).all())
+
+
+def without_spikes(simulator: Simulator, past: Array) -> tuple[Array, Array]:
+    """Hold the outputs over readings far from all that the model knows. Return how long each has
+    been held."""
+    n, scales = simulator.net.n_outputs, simulator.net.model.targets
+    low, high, outputs = scales.low[:n], scales.high[:n], past[:, :n]
+    far = np.maximum(low - outputs, outputs - high) > REACH * (high - low)
+    rows = np.maximum.accumulate(np.where(far, -1, np.arange(len(past))[:, None]))
+    held = np.take_along_axis(outputs.clip(low, high) * far + outputs * ~far, rows.clip(0), axis=0)
+    return np.hstack([held, past[:, n:]]), len(past) - 1 - rows[-1]
+
+
+def frozen(simulator: Simulator, past: Array) -> Array:
+    """Return whether each output has kept one exact value through moves that should have shown."""
+    n = simulator.net.n_outputs
+    runs = np.cumprod(past[::-1, :n] == past[-1, :n], axis=0).sum(axis=0)
+    missed = np.zeros(n, dtype=bool)
+    for output in np.flatnonzero(runs > 2):
+        before, inputs = past[: len(past) - runs[output] + 1], past[1 - runs[output] :, n:]
+        real, held = (
+            simulator.run(*simulator.planned(before, some))[0][-1, output]
+            for some in (inputs, before[-1:, n:].repeat(len(inputs), axis=0))
+        )
+        missed[output] = abs(real - held) > MISSED * simulator.net.model.targets.scale[output]
+    return missed
