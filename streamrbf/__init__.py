@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from streamrbf.forecasting.forecaster import RBFForecaster as RBFForecaster
     from streamrbf.process.control.controller import Controller as Controller
     from streamrbf.process.detector.anomaly import RBFAnomalyDetector as RBFAnomalyDetector
+    from streamrbf.process.detector.monitor import Monitor as Monitor
     from streamrbf.process.plant.narx import NARX as NARX
     from streamrbf.process.sensor.soft_sensor import SoftSensor as SoftSensor
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Controller": "process.control.controller",
     "Fleet": "fleet.fleet",
+    "Monitor": "process.detector.monitor",
     "NARX": "process.plant.narx",
     "RBFAnomalyDetector": "process.detector.anomaly",
     "RBFClassifier": "estimators.classifier",

@@ -6,6 +6,7 @@ from river import anomaly, checks, datasets, preprocessing
 from sklearn.metrics import roc_auc_score
 
 from streamrbf import RBFAnomalyDetector, load, save
+from streamrbf.datasets import CSTR
 
 
 def two_regions(n, seed=0):
@@ -65,15 +66,40 @@ def test_spikes_and_gaps_neither_alarm_nor_blind_it():
     rows = list(two_regions(2000))
     rows[5]["air"], rows[1500]["flow"], rows[1600]["air"], rows[1700] = 1e9, 1e9, None, {}
     detector = taught(rows)
-    assert detector.score_one(USUAL | {"flow": None}) < 3
     assert detector.score_one(USUAL) < 3 < detector.score_one(USUAL | {"flow": 0.084})
+
+
+def test_an_absent_input_is_as_odd_as_it_is_rare():
+    rows = [x | {"air": None} if k % 3 else x for k, x in enumerate(two_regions(2000))]
+    detector = taught(rows)
+    assert detector.score_one(USUAL | {"air": None}) < 3 < detector.score_one({})
+    assert detector.drivers(USUAL | {"flow": None})["flow"] > 0.8
+
+
+def test_the_first_scores_do_not_stick_rivers_quantile_filter():
+    for seed in range(5):
+        alarm = anomaly.QuantileFilter(RBFAnomalyDetector(), q=0.99)
+        for x, _ in CSTR(3000, seed=seed):
+            alarm.learn_one(x)
+        assert alarm.classify(alarm.score_one(x | {"temperature": x["temperature"] + 3}))
+
+
+def test_a_small_break_among_many_correlated_inputs():
+    draw = np.random.default_rng(0)
+    rows = draw.normal(size=(900, 5)) @ draw.normal(size=(5, 40)) + 0.1 * draw.normal(
+        size=(900, 40)
+    )
+    rows[800:, 0] += 1.0
+    detector = taught(dict(enumerate(row)) for row in rows[:500])
+    scores = np.array([detector.score_one(dict(enumerate(row))) for row in rows[500:]])
+    assert (scores[300:] > np.quantile(scores[:300], 0.99)).mean() > 0.9
 
 
 def test_settings_have_their_effects():
     rows = list(two_regions(1500))
     assert taught(rows, max_units=3).n_units == 3 < taught(rows).n_units
     between = USUAL | {"valve": 50.0, "flow": 0.05}
-    assert taught(rows, width=0.2).score_one(between) > 1.2 * taught(rows).score_one(between)
+    assert taught(rows, width=0.1).score_one(between) > 1.2 * taught(rows).score_one(between)
     low = rows + [x for x in two_regions(3000, seed=1) if x["valve"] < 50]
     assert taught(low, memory=100).score_one(USUAL) > 2 * taught(low).score_one(USUAL)
 

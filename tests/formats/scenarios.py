@@ -96,6 +96,23 @@ def identify(model, t):
     return path
 
 
+def watch(model, t):
+    return [model.observe(sample(t)[0], sample(t)[2])]
+
+
+def steer(control, t):
+    """The moves are only advice, so that the stream stays the same."""
+    moves = control.step(0.5 * math.sin(t)) if t >= SAVED_AT - 1 else {}
+    control.plant.learn_one(
+        sample(t)[0]["b"] + sample(t - 1)[0]["b"] / 2 + sample(t)[1] / 20, {"b": sample(t)[0]["b"]}
+    )
+    return list(moves.values())
+
+
+def controller():
+    return streamrbf.Controller(streamrbf.NARX(1, 2, max_units=0, memory=100), {"b": (-1, 1)})
+
+
 def forecaster():
     return streamrbf.RBFForecaster(3, period=19, input_lags=1, max_units=4, history=100)
 
@@ -115,6 +132,8 @@ SCENARIOS = {
     "Fleet": (lambda: streamrbf.Fleet(forecaster()), forecast_fleet),
     "SoftSensor": (lambda: streamrbf.SoftSensor(lags=2, max_delay=20, **SMALL), sense),
     "NARX": (lambda: streamrbf.NARX(2, 2, **SMALL), identify),
+    "Monitor": (lambda: streamrbf.Monitor(warm_up=200, memory=256), watch),
+    "Controller": (controller, steer),
 }
 
 

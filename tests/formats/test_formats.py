@@ -36,8 +36,9 @@ def test_resuming_is_exact(name, tmp_path):
     assert [carry_on(name, copy, 150) for copy in copies] == [expected, expected]
 
 
-@each_class
-@released
+@pytest.mark.parametrize(
+    ("version", "name"), sorted((int(f.parent.name), f.stem) for f in HERE.glob("[0-9]*/*.rbf"))
+)
 def test_released_checkpoints_open_with_all_they_held(name, version):
     """The first answer is from the saved weights. Intervals and corrections are rebuilt."""
     expected = json.loads((HERE / str(version) / "results.json").read_text())[name]
@@ -104,7 +105,7 @@ def test_a_change_to_the_kernels_sizes_or_defaults_changes_no_saved_model(monkey
 @each_class
 def test_well_formed_nonsense_is_refused_or_safe(name, tmp_path):
     streamrbf.save(trained(name), tmp_path / "model")
-    files, draw, refused = (tmp_path / "model", HERE / "1" / f"{name}.rbf"), random.Random(0), 0
+    files, draw, refused = [tmp_path / "model", *HERE.glob(f"1/{name}.rbf")], random.Random(0), 0
     for parts in list(map(members, files)) * 40:
         rewrite(tmp_path / "model", damaged(parts, draw))
         try:

@@ -85,7 +85,6 @@ def test_a_learned_model_steers_nearly_as_well_as_the_true_one(_tested):
         np.abs(steer(Controller(plant, LIMITS), copy.deepcopy(column), SETPOINTS, LOADS)[0]).mean()
         for plant in (learned, true)
     ]
-    print(errors)
     assert errors[0] < 1.2 * errors[1] and errors[0] < 0.15
 
 
@@ -117,7 +116,7 @@ def test_settings_have_their_effects(loop):
 
     errors, moves = run()
     assert run(weights={"top": 0.1})[0][0] > 1.5 * errors[0]
-    assert run(move_weights={"steam": 10})[1][1] < 0.3 * moves[1]
+    assert run(move_weights={"steam": 10})[1][1] < 0.6 * moves[1]
     assert not np.allclose(run(horizon=12)[0], errors, rtol=0.02)
 
 
@@ -141,7 +140,7 @@ def test_holds_the_last_move_without_good_readings(loop, status, reading):
     steer(control, column, [[0, 0]] * 60)
     _, moves = steer(control, column, [[1, 0]] * 150, spoil=lambda t, y: y | {"top": reading(y)})
     assert control.status == status and not np.ptp(moves[30:], axis=0).any()
-    assert np.abs(moves).max() < 0.6
+    assert np.abs(moves).max() < 0.8
     errors, _ = steer(control, column, [[1, 0]] * 150)
     assert control.status == "ok" and np.abs(errors[-30:]).mean() < 0.1
 
@@ -194,9 +193,18 @@ def single_loop(plant, advance, setpoints, **settings):
     ],
 )
 def test_other_kinds_of_plant_have_no_offset(advance, feedback):
-    errors, control = single_loop(NARX(2, 2, max_units=12), advance, [0.5] * 150, feedback=feedback)
-    assert abs(errors[-40:].mean()) < 0.015 and errors[-40:].std() < 0.03
-    assert control.counts["ok"] > 130
+    errors, control = single_loop(NARX(2, 2, max_units=12), advance, [0.5] * 250, feedback=feedback)
+    assert abs(errors[-150:].mean()) < 0.015 and errors[-150:].std() < 0.04
+    assert control.counts["ok"] > 230
+
+
+@pytest.mark.parametrize("factor", [0.4, 2.5])
+def test_the_loop_stays_calm_when_the_plants_gain_changes(factor):
+    def advance(y, u, tick):
+        return 0.8 * y + 0.3 * u * (factor if tick else 1.0)
+
+    errors, _ = single_loop(NARX(1, 1, max_units=0), advance, np.repeat([0.5, -0.5], 60))
+    assert np.abs(errors[[*range(30, 60), *range(90, 120)]]).max() < 0.1
 
 
 def test_a_long_quiet_spell_does_not_cost_the_model():

@@ -105,7 +105,7 @@ class Controller(Persistent, base.Base):
             controlled, goal = _read_setpoints(setpoints, model.outputs)
             weights = controlled * _by_name("weights", self.weights, model.outputs, 1.0)
             moved = np.array([model.inputs.index(name) for name in names])
-            by = Actuators(moved, *self._ranges.T, self._fastest, self._calm)
+            by = Actuators(moved, self._ranges[:, 0], self._ranges[:, 1], self._fastest, self._calm)
             inputs = model.last_inputs(x or {})
             last = model.last_inputs({})[moved]
             if np.isnan(last).any():

@@ -1,1 +1,1 @@
-"""The anomaly detector."""
+"""The anomaly detector, and the monitor that is made of three."""

@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from typing import Any
 
-import numpy as np
 from river import base
 
 from streamrbf.checks import check_real, check_whole
@@ -11,7 +10,7 @@ from streamrbf.estimators.base import NamedInputs, by_share
 from streamrbf.network.model import MAX_INPUTS
 from streamrbf.network.settings import SMALLEST_MEMORY, Settings
 from streamrbf.process.detector import regions
-from streamrbf.process.detector.regions import Regions
+from streamrbf.process.detector.parts import blame, new_regions, region_settings
 from streamrbf.tables.values import Row
 
 SCALED_FROM = 1000  # The most samples that scales and correlations are taken from.
@@ -22,7 +21,7 @@ class RBFAnomalyDetector(NamedInputs, base.AnomalyDetector):
 
     A sample scores high if it is far from the regions that are often visited, or breaks the inputs'
     correlations. Ordinary ones score about 2. It scales its inputs itself, and takes None or NaN
-    as unknown.
+    as unknown, which is odd for an input that is seldom absent.
 
     Parameters
     ----------
@@ -55,19 +54,11 @@ class RBFAnomalyDetector(NamedInputs, base.AnomalyDetector):
         check_whole("max_units", max_units, 1, 100_000)
         check_real("width", width, 1e-3, 1e3)
         check_whole("memory", memory, SMALLEST_MEMORY, 10**12)
-        self._regions = Regions.allocate({"slots": int(max_units), "most_inputs": MAX_INPUTS})
-        self._regions.fading = 1.0 - 1.0 / memory
+        self._regions = new_regions(max_units, memory, MAX_INPUTS)
         self._start(n_outputs=0)
 
     def _settings(self) -> Settings:
-        return Settings(
-            max_units=self.max_units,
-            solver="lms",
-            widths="fixed",
-            width=self.width,
-            memory=min(self.memory, SCALED_FROM),
-            tracking=False,
-        )
+        return region_settings(self.max_units, min(self.memory, SCALED_FROM), self.width)
 
     def learn_one(self, x: Row) -> None:
         self._load(x, grow=True)
@@ -79,19 +70,8 @@ class RBFAnomalyDetector(NamedInputs, base.AnomalyDetector):
 
     def drivers(self, x: Row) -> dict[Hashable, float]:
         """Return each input's share of what is unusual about a sample, largest first."""
-        net, record, d = self._net, self._regions, self._inputs.width
-        parts = np.zeros(d)
-        if self.score_one(x):
-            # An input's Mahalanobis part is what mending it alone would take off the score.
-            fine = net.now.whitened[:d] ** 2 / np.diag(net.precision)
-            broad = net.model.layer.relevance[:d] * record.offset[:d] ** 2
-            broad *= self.width**-2 + regions.GAP_SHARE / (record.typical_distance + 1e-12)
-            seen = net.model.inputs.low <= net.model.inputs.high
-            awakened = np.array([seen[i] and regions.is_awakened(net, i) for i in range(d)])
-            parts = (
-                broad + fine / (record.typical_mahalanobis + 1e-12) + regions.AWAKENED * awakened
-            )
-        return by_share(self._inputs.names, parts)
+        self._load(x)
+        return by_share(self._inputs.names, blame(self._regions, self._net))
 
     def _records(self) -> dict[str, Any]:
         return super()._records() | {"regions": self._regions}

@@ -1,17 +1,17 @@
 """Operating regions: a hidden layer without outputs, placed by online k-means.
 
-A sample's squared score has three parts. One is -2 log of the units' activations, each weighted by
-its share of the samples, so that a rare cluster stays odd. The others are distances from the
-nearest center, over their typical values: the plain one sees the gaps between regions, and the
-Mahalanobis one sees inputs that have stopped moving together.
+A sample's squared score is a sum of terms like -2 log p: of the units' activations, each weighted
+by its share of the samples, so that a rare cluster stays odd; of the distance from the nearest
+center, which sees the gaps between regions; of the Mahalanobis distance, which sees inputs that
+have stopped moving together; and of an input's being absent.
 """
 
 import math
 
-from streamrbf.jit.compiler import entry, inlined, kernel
+from streamrbf.jit.compiler import allocating, entry, inlined, kernel
 from streamrbf.jit.lanes import exp
-from streamrbf.jit.linalg import combine, copy, dot, sum_of
-from streamrbf.jit.record import Record, array, real, setting
+from streamrbf.jit.linalg import copy, sum_of
+from streamrbf.jit.record import Record, array, count, real, setting
 from streamrbf.jit.vector import Array, blocks, positions, splat, total, where
 from streamrbf.network.basis import measure
 from streamrbf.network.centers import move_by_kmeans, nearest
@@ -22,7 +22,9 @@ from streamrbf.network.state import LARGEST, Net
 from streamrbf.signals.doubt import FEWEST_TO_DOUBT
 
 AWAKENED = 100.0  # The squared score of an input that had never changed, and does.
-GAP_SHARE = 0.5
+NEVER = 1e-6  # Counts as how often an input has been absent, if it has not.
+JOINT = 4.0  # The weight of the Mahalanobis term.
+SUPPORT = 0.1  # Degrees of freedom for each sample.
 TYPICAL_RATE = 0.002
 PLAUSIBLE_RATIO = 9.0
 WIDEST = 4.0  # No typical squared distance is larger, in variances an input.
@@ -36,11 +38,12 @@ class Regions(Record):
 
     fading: float = setting(float)
     visits: Array = array("slots")
+    samples: float = real()  # Faded like the visits,
+    absences: Array = array("most_inputs")  # as are these.
     typical_distance: float = real()  # Squared, from the nearest center,
-    typical_mahalanobis: float = real()
-    distance: float = real(saved=False)  # and the same of the sample.
-    mahalanobis: float = real(saved=False)
-    offset: Array = array("most_inputs", saved=False)
+    scatter: float = real()  # and the variance of the ratio to that.
+    distance: float = real(saved=False)
+    nearest: int = count(saved=False)
 
 
 @inlined
@@ -53,23 +56,49 @@ def is_awakened(net: Net, i: int) -> bool:
     return max(scaling.low[i] - value, value - scaling.high[i]) > 1e-15 * abs(value) + 1e-290
 
 
+@inlined
+def absence(regions: Regions, net: Net, i: int) -> float:
+    """Return -2 log of the chance that an input is absent, if it is."""
+    seen = net.model.inputs.low[i] <= net.model.inputs.high[i]
+    if not seen or input_value(net, i) == input_value(net, i):
+        return 0.0
+    return 2.0 * math.log((regions.samples + 1.0) / (regions.absences[i] + NEVER))
+
+
+@inlined
+def _beyond_chance(ratio: float, freedom: float) -> float:
+    """Chernoff's bound on a chi-square that is r times its mean: -2 log p ≥ d (r - 1 - log r)."""
+    return freedom * (ratio - 1.0 - math.log(ratio)) if ratio > 1.0 else 0.0
+
+
+@kernel
+def joint_term(net: Net) -> float:
+    d, n = 0.0, float(min(net.seen, net.rules.memory))
+    for i in range(net.n_inputs):
+        d += 1.0 if net.model.inputs.scale[i] > 0.0 else 0.0
+    # A covariance from n samples overstates a new one's distance by n / (n - d).
+    return JOINT * _beyond_chance(net.now.mahalanobis / max(d, 1.0) * max(1.0 - d / n, 0.1), d)
+
+
+@kernel
+def gap_term(regions: Regions, net: Net) -> float:
+    freedom = min(2.0 / (regions.scatter + 1e-12), float(net.n_inputs))
+    return _beyond_chance(regions.distance / (regions.typical_distance + 1e-12), freedom)
+
+
 @kernel
 def _locate(regions: Regions, net: Net) -> int:
     """Measure the sample, once its inputs are read. Return its nearest unit."""
-    now, layer, n, offset = net.now, net.model.layer, net.n_inputs, regions.offset
+    now, layer = net.now, net.model.layer
     if now.n_suspects:  # A far value is to be scored, not doubted.
         take_reading(net, False)
     measure(net, layer, now.z, now.distance)
-    unit, regions.distance = nearest(now.distance, layer.n_units)
-    for i in range(n):
-        offset[i] = now.z[i] - layer.centers[i, unit]
-    combine(offset, net.precision, n, n, now.whitened)
-    regions.mahalanobis = max(dot(offset, now.whitened, n), 0.0)
-    return unit
+    regions.nearest, regions.distance = nearest(now.distance, layer.n_units)
+    return regions.nearest
 
 
-@entry
-def score(regions: Regions, net: Net) -> float:
+@kernel
+def squared_score(regions: Regions, net: Net) -> float:
     layer, scaling = net.model.layer, net.model.inputs
     if not layer.n_units:
         return 0.0
@@ -80,32 +109,49 @@ def score(regions: Regions, net: Net) -> float:
         beyond = where(positions(k) < float(layer.n_units), net.now.distance[k], math.inf)
         density += regions.visits[k] * exp(-0.5 * sharpness * (beyond - regions.distance))
     share = (total(density) + 1e-30) / (sum_of(regions.visits) + 1e-30)
-    square = sharpness * regions.distance - 2.0 * math.log(share)
-    square += regions.mahalanobis / (regions.typical_mahalanobis + 1e-12)
-    square += GAP_SHARE * regions.distance / (regions.typical_distance + 1e-12)
+    square = sharpness * regions.distance - 2.0 * math.log(share) + joint_term(net)
+    square += gap_term(regions, net)
     # A center that was left between regions, or founded on an anomaly, vouches for little.
     even = sum_of(regions.visits) / layer.n_units
     square -= 2.0 * math.log(min(regions.visits[unit] / (SELDOM * even) + 1e-6, 1.0))
+    rarest = 0.0  # Inputs tend to fail together, so absences do not add up.
     for i in range(net.n_inputs if net.seen >= FEWEST_TO_DOUBT else 0):
+        rarest = max(rarest, absence(regions, net, i) if net.now.n_unknown else 0.0)
         if is_awakened(net, i) and scaling.low[i] <= scaling.high[i]:
             square += AWAKENED
-    return math.sqrt(max(square, 0.0))
+    return max(square + rarest, 0.0)
+
+
+@entry
+def score(regions: Regions, net: Net) -> float:
+    """The tails are Student's, so that a few samples support no high score."""
+    freedom = 1.0 + SUPPORT * net.seen
+    return math.sqrt(freedom * math.log1p(squared_score(regions, net) / freedom))
 
 
 @inlined
-def _averaged(typical: float, value: float, most: float, seen: int) -> float:
-    value = min(value, most)
+def _note_distance(regions: Regions, seen: int) -> None:
+    typical, value = regions.typical_distance, min(regions.distance, WIDEST)
     if seen > FEWEST_TO_DOUBT and typical > 0.0:
         value = min(value, PLAUSIBLE_RATIO * typical)
-    return typical + max(2.0 / (seen + 1), TYPICAL_RATE) * (value - typical)
-
-
-@inlined
-def _note_distances(regions: Regions, net: Net, seen: int) -> None:
-    regions.typical_distance = _averaged(regions.typical_distance, regions.distance, WIDEST, seen)
-    regions.typical_mahalanobis = _averaged(
-        regions.typical_mahalanobis, regions.mahalanobis, WIDEST * net.n_inputs, seen
+    rate, ratio = (
+        max(2.0 / (seen + 1), TYPICAL_RATE),
+        min(value / (typical + 1e-12), PLAUSIBLE_RATIO),
     )
+    regions.typical_distance += rate * (value - typical)
+    regions.scatter += rate * ((ratio - 1.0) ** 2 - regions.scatter)
+
+
+@kernel
+def _note_absences(regions: Regions, net: Net) -> bool:
+    """Return whether any input is known."""
+    known = False
+    regions.samples = regions.fading * regions.samples + 1.0
+    for i in range(net.n_inputs):
+        present = abs(net.inputs[i]) <= LARGEST
+        regions.absences[i] = regions.fading * regions.absences[i] + (0.0 if present else 1.0)
+        known |= present
+    return known
 
 
 @kernel
@@ -122,7 +168,7 @@ def _visit(regions: Regions, net: Net) -> None:
             weakest, fewest = nearest(visits, layer.n_units)
             if fewest < NEGLECTED * sum_of(visits) / layer.n_units:
                 new = weakest
-        _note_distances(regions, net, net.seen)
+        _note_distance(regions, net.seen)
     for k in blocks(layer.n_units):
         visits[k] *= regions.fading
     if new >= 0:
@@ -133,24 +179,28 @@ def _visit(regions: Regions, net: Net) -> None:
         visits[unit] += 1.0
 
 
-@entry
-def learn(regions: Regions, net: Net) -> None:
-    known = False
-    for i in range(net.n_inputs):
-        known |= abs(net.inputs[i]) <= LARGEST
-        if is_awakened(net, i):
-            net.refit_in = 0.0
-    if known:
+@allocating
+def learn_sample(regions: Regions, net: Net) -> None:
+    if _note_absences(regions, net):
+        for i in range(net.n_inputs):
+            if is_awakened(net, i):
+                net.refit_in = 0.0
         take_in(net)
         net.refit_in = min(net.refit_in, float(net.rules.memory))
         _visit(regions, net)
 
 
 @entry
+def learn(regions: Regions, net: Net) -> None:
+    learn_sample(regions, net)
+
+
+@entry
 def measure_memory(regions: Regions, net: Net) -> None:
-    """Take the typical distances from the remembered rows."""
+    """Take the typical distance and the absences from the remembered rows."""
     for row in range(net.memory.filled if net.model.layer.n_units else 0):
         copy(net.memory.inputs[row], net.inputs)
+        _note_absences(regions, net)
         read_inputs(net, False)
         _locate(regions, net)
-        _note_distances(regions, net, row + 1)
+        _note_distance(regions, row + 1)

@@ -18,7 +18,7 @@ LONG_ORDER = 24  # Of the stationary autoregression that forecasts v.
 WILD = 5.0  # Times the size that nine errors in ten stay under.
 LONGEST = 4096  # Ticks after which a disturbance is taken to be over.
 SLOWEST = 0.998
-LOADS = 10.0 ** np.arange(-6.0, 3.0)  # Variances of a load's steps, over that of ε.
+LOADS = 10.0 ** np.arange(-6.0, 0.0)  # Variances of a load's steps, over that of ε.
 
 
 def stable(polynomial: Array, radius: float = SLOWEST) -> Array:
@@ -121,6 +121,8 @@ class Residuals:
         values, vectors = np.linalg.eigh(changes[: n - 1, : n - 1])
         variances = np.abs(values) + self.covariances[0] * LOADS[:, None]
         along = moves @ vectors
-        misfit = (along**2 / variances + np.log(variances)).sum(axis=1)
+        # Their size is left open. Errors that swing, as under too high a gain, are then no load.
+        misfit = np.log((along**2 / variances).sum(axis=1) + 1e-300) * len(along)
+        misfit += np.log(variances).sum(axis=1)
         pull = vectors @ (along / variances[misfit.argmin()])
         return past[-1] + self.scale * np.cumsum(changes[n - 1 :, : n - 1] @ pull)

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrbf.jit.vector import Array
-from streamrbf.signals.doubt import REACH
-
-SPIKES = 0.02  # The largest share of a column's values that may be spikes.
+from streamrbf.process.standardizing import standardized
 
 
 class Log(NamedTuple):
@@ -40,15 +38,7 @@ class Log(NamedTuple):
 
     def standardized(self) -> tuple["Log", Array, Array]:
         """Return the log in standard deviations, without spikes, and its means and scales."""
-        table = np.where(np.isnan(self.table).all(axis=0), 0.0, self.table)
-        low, high = np.nanquantile(table, (SPIKES, 1.0 - SPIKES), axis=0, method="nearest")
-        far = (np.maximum(low - table, table - high) > REACH * (high - low)) & (high > low)
-        rows = np.maximum.accumulate(np.where(far, 0, np.arange(len(table))[:, None]))
-        table = np.take_along_axis(np.where(far, low, table), rows, axis=0) - low
-        span = np.nanmax(np.abs(table), axis=0)
-        table /= np.where(span > 1e-290, span, np.inf)
-        mean, scale = np.nanmean(table, axis=0), np.nanstd(table, axis=0)
-        table = (table - mean) / np.where(scale > 0.0, scale, 1.0)
+        table, far, mean, scale = standardized(self.table)
         outputs = slice(self.measured.shape[1])
         measured = np.where(far[:, outputs] | np.isnan(self.measured), np.nan, table[:, outputs])
-        return Log(table, measured, self.follows, self.weight), low + span * mean, span * scale
+        return Log(table, measured, self.follows, self.weight), mean, scale

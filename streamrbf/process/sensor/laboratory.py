@@ -9,23 +9,14 @@ import numpy as np
 
 from streamrbf.jit.vector import Array
 from streamrbf.network.state import LARGEST
-from streamrbf.tables.frames import as_frame, floats, read_column
-from streamrbf.tables.times import NUMBER, Kind, index_of_times, read_times, same_kind
+from streamrbf.tables.frames import floats, read_column
+from streamrbf.tables.times import NUMBER, Kind, read_times, same_kind
 from streamrbf.tables.values import is_datetime
 
 ROUNDING = 5e-7  # Seconds. Times are good to a microsecond.
 EARLY, LATE, IN_A_GAP = -1, -2, -3
 FARTHEST = 10  # Steps between a sample and its tick.
 STEPS_SEEN = 100
-
-
-def split_times(X: Any, t: Any) -> tuple[Any, Any]:
-    """Return a table's readings and its times, which by default are a pandas index of them."""
-    if not isinstance(t, str):
-        return X, index_of_times(X) if t is None else t
-    if (frame := as_frame(X)) is None or t not in frame.columns:
-        raise ValueError(f"t={t!r} is not a column of the table.")
-    return frame.drop(t).to_native(), frame[t]
 
 
 def nearest_ticks(times: Array, wanted: Array) -> Array:

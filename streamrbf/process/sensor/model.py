@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -81,7 +82,7 @@ class SensorModel:
 
     def _forget_fit(self) -> None:
         sensor, fit = self.sensor, self.sensor.fit
-        fit.block[:] = Fit.allocate(sensor.sizes | {"outputs": 1}).block
+        fit.block[:] = Fit.allocate({**sensor.sizes, "outputs": 1}).block
         fit.scale, fit.spacing, fit.jumps[1:] = 1.0, 1.0, LARGEST
         sensor.drift.seen, sensor.drift.pull[:], sensor.review_at = 0, 0.0, sensor.labels + 1
         start_priors(sensor)
@@ -167,7 +168,7 @@ class SensorModel:
         if rebuild:
             self._rebuild()
         taps, places = taps_of(sensor), fit.places[: fit.n_places]
-        fits = (taps >= 0).all() and (taps[:, FILTER] < len(FILTERS)).all()
+        fits: Any = (taps >= 0).all() and (taps[:, FILTER] < len(FILTERS)).all()
         fits = fits and (taps[:, LAG] + np.take(LENGTHS, taps[:, FILTER]) <= self.reach).all()
         fits = fits and (taps[:, INPUT] < len(self.names)).all() and fit.n_found <= fit.n_taps
         fits = fits and ((places >= 0) & (places < fit.n_taps)).all()

@@ -19,18 +19,18 @@ from streamrbf.process.sensor.laboratory import (
     LATE,
     nearest_ticks,
     schedule,
-    split_times,
 )
 from streamrbf.process.sensor.loops import DUE, ESTIMATE, SAMPLED, STATUS
 from streamrbf.process.sensor.model import NO_ROWS, NO_TIMES, SensorModel
 from streamrbf.process.sensor.state import STATUSES
+from streamrbf.process.ticks import Ticks, new_names
 from streamrbf.saving.locking import locks_itself
 from streamrbf.saving.persistent import Persistent, State
 from streamrbf.signals.doubt import FREEDOM
-from streamrbf.tables.frames import frame_like, read_table, series_like, with_column
+from streamrbf.tables.frames import frame_like, series_like, with_column
 from streamrbf.tables.intervals import Interval, check_level
 from streamrbf.tables.lags import LagSpec, input_lags
-from streamrbf.tables.times import NUMBER, Kind, read_time, read_times, same_kind, write_index
+from streamrbf.tables.times import read_time, write_index
 from streamrbf.tables.values import Row, number
 
 if TYPE_CHECKING:
@@ -93,8 +93,7 @@ class SoftSensor(Persistent, base.Base):
         check_whole("max_units", max_units, 0, 1_000_000)
         self.limits, table = limits, None if lags is None else input_lags(lags)
         self._model = SensorModel(table, int(max_delay), int(memory), max_units, read_range(limits))
-        self._kind: Kind = None
-        self._last = -math.inf  # The latest tick's time.
+        self._ticks = Ticks()
         self._pending = np.empty((0, 3))  # Labels that `run` left.
 
     @locks_itself
@@ -107,18 +106,10 @@ class SoftSensor(Persistent, base.Base):
         label the estimate is 0.
         """
         with self._lock:
-            model, last, kind = self._model, self._last, self._kind
+            model, ticks = self._model, self._ticks
             if with_interval:
                 level = check_level(level)
-            if kind == NUMBER and (t is None or type(t) is int):
-                time = last + 1.0 if t is None else float(t)
-            else:
-                kind, time = (NUMBER, 0.0) if t is None else read_time(t)
-                kind = self._kind_with(kind)
-            if not time > last:
-                raise ValueError(
-                    f"t={t!r} is not later than the last tick. Observe each once, in order."
-                )
+            kind, time = ticks.next(t)
             if not model.columns.load_quickly(x):
                 values = model.columns.read(x, "Input")
                 self._widen(list(values))
@@ -127,7 +118,7 @@ class SoftSensor(Persistent, base.Base):
                 reading = model.columns.buffer.copy()
                 model.make_room()
                 model.columns.buffer[:] = reading
-            self._kind, self._last = kind, time
+            ticks.kind, ticks.last = kind, time
             model.room -= 1
             estimate = loops.observe.quick(model.sensor, time)
             if with_interval:
@@ -135,11 +126,6 @@ class SoftSensor(Persistent, base.Base):
             if len(self._pending):
                 self._pending = model.play(NO_ROWS, NO_TIMES, self._pending, 0.0)[1]
             return estimate
-
-    def _kind_with(self, given: Kind) -> Kind:
-        if given is None:
-            raise ValueError("The time is missing.")
-        return same_kind(self._kind, given)
 
     def label(self, y: Any, t: Any) -> None:
         """Learn a result whose sample was drawn at time `t`, which goes to the nearest tick.
@@ -154,7 +140,7 @@ class SoftSensor(Persistent, base.Base):
     def _ticks_ago(self, t: Any, what: str) -> int:
         """Return 1 for the latest tick."""
         (kind, time), times = read_time(t), self._model.recent_times()
-        self._kind_with(kind)
+        self._ticks.kind_with(kind)
         position = nearest_ticks(times, np.array([time])).item() if len(times) else LATE
         if position >= 0:
             return len(times) - position
@@ -170,7 +156,7 @@ class SoftSensor(Persistent, base.Base):
     def withdraw(self, t: Any) -> None:
         """Forget the result whose sample was drawn at time `t`, and all that it taught."""
         model, (kind, time) = self._model, read_time(t)
-        self._kind_with(kind)
+        self._ticks.kind_with(kind)
         tape, rows = model.sensor.tape, model.labelled_rows()
         if not len(rows := rows[tape.time[rows] == time]):
             rows = np.array([tape.filled - self._ticks_ago(t, "The result")])
@@ -222,21 +208,10 @@ class SoftSensor(Persistent, base.Base):
         return with_column(table, "status", statuses) if with_status else table
 
     def _replay(self, X: Any, labels: Any, delay: Any, t: Any, level: float) -> Array:
-        readings, stamps = split_times(X, t)
-        names, table = read_table(readings, "Input")
+        names, table, kind, times = self._ticks.table(X, t, "Input")
         out, n = np.empty((len(table), 4)), len(table)
         if not n:
             return out
-        first = self._last + 1.0 if self._kind else 0.0
-        kind, times = (NUMBER, first + np.arange(n)) if stamps is None else read_times(stamps)
-        if len(times) != n:
-            raise ValueError(f"t needs one time for each of {n} rows, not {len(times)}.")
-        kind, times = self._kind_with(kind), np.array(times)
-        if not (rising := np.diff(times, prepend=self._last) > 0).all():
-            raise ValueError(
-                f"The time of row {rising.argmin()} is missing, or not later than the tick before "
-                "it. Sort the rows, and drop repeated ones."
-            )
         earlier = self._model.recent_times()
         queue = schedule(X, labels, delay, kind, np.concatenate([earlier, times]))
         queue[:, [DUE, SAMPLED]] += self.n_ticks - len(earlier)
@@ -251,7 +226,7 @@ class SoftSensor(Persistent, base.Base):
         def work(part: slice) -> None:
             nonlocal queue
             out[part], queue = model.play(rows[part], times[part], queue, level)
-            self._kind, self._last = kind, float(times[part][-1])
+            self._ticks.kind, self._ticks.last = kind, float(times[part][-1])
 
         try:
             in_slices(work, n)
@@ -261,10 +236,8 @@ class SoftSensor(Persistent, base.Base):
 
     def _widen(self, names: list[Hashable]) -> None:
         model = self._model
-        if not (new := model.columns.strangers(names)):
+        if not (new := new_names(model.columns, names)):
             return
-        if model.names and set(model.names).isdisjoint(names) and len(new) >= len(model.names):
-            raise ValueError(f"The inputs so far are {model.names[:5]}, but these are {new[:5]}.")
         if model.lags and not model.names and (absent := set(model.lags.named) - set(names)):
             raise ValueError(
                 f"lags names {sorted(absent, key=str)}, but the inputs are {new[:10]}. Pass None "
@@ -336,7 +309,7 @@ class SoftSensor(Persistent, base.Base):
         tape, rows = self._model.sensor.tape, self._model.labelled_rows()
         rows = rows[tape.doubt[rows] > FREEDOM]
         columns = {"result": tape.label[rows], "expected": tape.expected[rows]}
-        return pd.DataFrame(columns, write_index(self._kind, tape.time[rows]))
+        return pd.DataFrame(columns, write_index(self._ticks.kind, tape.time[rows]))
 
     @property
     def inputs(self) -> list[Hashable]:
@@ -368,7 +341,7 @@ class SoftSensor(Persistent, base.Base):
         model = self._model
         return {
             "names": list(model.names),
-            "time_kind": self._kind,
+            "time_kind": self._ticks.kind,
             "waiting labels": self._pending.copy(),
             "reach": model.reach,
         }
@@ -381,7 +354,7 @@ class SoftSensor(Persistent, base.Base):
         if facts["reach"] != model.reach:
             raise ValueError("The saved history does not match the saved lags.")
         model.allocate(list(facts["names"]), max(rows, model.reach))
-        self._kind = same_kind(None, facts["time_kind"])
+        self._ticks = Ticks(facts["time_kind"])
         self._pending = np.array(facts["waiting labels"], dtype=float, order="C")
 
     def _resume(self, rebuild: bool) -> None:
@@ -392,6 +365,6 @@ class SoftSensor(Persistent, base.Base):
         waiting = (sampled >= max(ticks - self.max_delay - 1, 0)) & (sampled < ticks)
         if not (waiting & (due <= sampled + self.max_delay + 1)).all():
             raise ValueError("The saved waiting labels do not match the saved ticks.")
-        if bool(self._kind) != bool(ticks):
+        if bool(self._ticks.kind) != bool(ticks):
             raise ValueError("The saved clock does not match the saved ticks.")
-        self._last = float(self._model.recent_times().max(initial=-math.inf))
+        self._ticks.last = float(self._model.recent_times().max(initial=-math.inf))

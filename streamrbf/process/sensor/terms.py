@@ -1,5 +1,7 @@
 """From the tape to the regression's terms: taps, steps and radial units."""
 
+from typing import Any
+
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.lanes import clipped, exp, lanes, or_zero
 from streamrbf.jit.linalg import clip, dot
@@ -34,7 +36,7 @@ def read_taps(sensor: Sensor, taps: Array, n: int, row: int, out: Array) -> None
 
 
 @inlined
-def curve(value: float) -> float:
+def curve(value: Any) -> Any:
     """A bounded stand-in for the square, by which an effect without a slope is found."""
     return 4.0 * value * value / (4.0 + value * value)
 

@@ -1,0 +1,132 @@
+"""Fitting a monitor to its log: the detectors, and the limits that their scores are held to."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import signal, spatial
+
+from streamrbf.jit.vector import Array
+from streamrbf.network.model import Network
+from streamrbf.network.settings import SMALLEST_MEMORY
+from streamrbf.network.state import Net
+from streamrbf.process.detector.parts import new_regions, region_settings
+from streamrbf.process.detector.regions import Regions
+from streamrbf.process.detector.wandering import wandering
+from streamrbf.process.detector.watching import SMOOTHING, VIEWS, WILD, Watch, pass_rows, view_rows
+from streamrbf.process.standardizing import standardized
+from streamrbf.signals.doubt import FREEDOM
+
+UNITS = (32, 1, 1)  # By view. Only levels fall into regions.
+FEWEST_ROWS = 64
+PARTS, FOLDS = 16, 2
+TAIL = 0.2
+SELDOM = 1e-3
+UNSURE = 200.0  # A limit that rests on so few rows is doubled.
+BLOCK = 50  # Rows that leave the log together.
+NO_SCORES = np.zeros(0)
+
+
+class Detector(NamedTuple):
+    regions: Regions
+    net: Net
+
+    @classmethod
+    def taught(cls, view: int, n_tags: int, rows: Array) -> "Detector":
+        memory = max(len(rows), SMALLEST_MEMORY)
+        network = Network(region_settings(UNITS[view], memory), n_tags, 0)
+        detector = cls(new_regions(UNITS[view], 10 * memory, n_tags), network.net)
+        pass_rows(*detector, rows, NO_SCORES)
+        return detector
+
+
+def _levels(scores: Array, chances: Array) -> tuple[float, Array]:
+    """Return the median of the smoothed log scores, and how far above it each chance is left.
+
+    Pickands (1975), Statistical inference using extreme order statistics: the tail of the scores
+    themselves is taken as exponential. What lies beyond a seldom passed level counts as censored
+    there, so that a fault in the log does little harm.
+    """
+    middle = np.median(scores)
+    smooth = signal.lfilter([SMOOTHING], [1.0, SMOOTHING - 1.0], scores - middle)
+    sizes = np.exp(0.5 * smooth)
+    median, start = np.quantile(sizes, [0.5, 1.0 - TAIL])
+    excess, scale = sizes[sizes >= start] - start, start - median
+    for _ in range(3):
+        farthest = scale * math.log(TAIL / SELDOM)
+        scale = excess.clip(max=farthest).sum() / max((excess <= farthest).sum(), 1)
+    levels = start + max(scale, 0.003 * median) * np.log(TAIL * len(VIEWS) / chances)
+    return middle + 2.0 * math.log(median), 2.0 * np.log(levels / median)
+
+
+def _limits(scores: Array, false_alarms: float) -> tuple[float, float, float]:
+    """Return a view's median, reach and limit."""
+    for _ in range(2):
+        median, (reach, limit) = _levels(scores, np.array([SELDOM, false_alarms]))
+        scores = scores.clip(max=median + WILD * reach)
+    return median, reach, limit / reach * (1.0 + UNSURE / len(scores))
+
+
+def _without_spikes(watch: Watch, n: int) -> tuple[Array, Array, Array, Array]:
+    """Return the log's first rows, the same standardized and complete, and means and scales."""
+    rows, d = watch.log[:n].copy(), watch.model.n_tags
+    known = ~np.isnan(rows[:, :d])
+    z, held, mean, scale = standardized(rows[:, :d], ~known)
+    rows[:, :d] = np.where(held & known, mean + scale * z, rows[:, :d])
+    return rows, z, mean, scale
+
+
+def fit(watch: Watch, false_alarms: float) -> list[Detector]:
+    """Learn the reviewed rows. The limits come from detectors that had not seen the rows scored."""
+    model, n, d = watch.model, watch.reviewed, watch.model.n_tags
+    model.limit[:] = 0.0
+    follows, healthy = watch.follows[: watch.filled].copy(), watch.healthy[:n] > 0
+    if healthy.sum() < FEWEST_ROWS or not d:
+        return [Detector.taught(view, d, watch.log[:0]) for view in VIEWS]
+    rows, z, mean, scale = _without_spikes(watch, n)
+    found, filters = wandering(z), watch.filters
+    model.loadings[:d, :d] = (found.loadings / np.where(scale > 0.0, scale, np.inf)).T
+    model.mean[:d], model.patterns[:d, :d] = mean, found.patterns * scale
+    model.steps[:d], model.gains[:d] = found.steps, found.gains
+    start = ((1.0 - found.gains) ** np.arange(n)[:, None] * (z @ found.loadings.T)).sum(axis=0)
+    filters.baseline[:d], filters.average[:d], filters.adrift = found.gains * start, mean, 0.0
+    rows, follows[0] = np.vstack([rows, _without_spikes(watch, watch.filled)[0][n:]]), 0.0
+    views = np.zeros((len(VIEWS), *rows.shape))
+    view_rows(model, filters, rows, follows, views)
+    fold, detectors = np.arange(n) * PARTS // n % FOLDS, []
+    for view, table in enumerate(views[:, :n]):
+        scores, usable = np.zeros(n), (follows[:n] > 0) | (view == 0)
+        for part in range(FOLDS):
+            out = np.zeros((fold == part).sum())
+            others = table[healthy & usable & (fold != part)]
+            pass_rows(*Detector.taught(view, d, others), table[fold == part], out)
+            scores[fold == part] = out
+        model.median[view], model.reach[view], model.limit[view] = _limits(
+            scores[usable] if usable.any() else scores, false_alarms
+        )
+        detectors.append(Detector.taught(view, d, table[healthy & usable]))
+    return detectors
+
+
+def rows_to_keep(rows: Array, memory: int) -> Array:
+    """Mark the newest rows, and older blocks that are unlike them: modes that may come back."""
+    if len(rows) <= memory or not rows.size:
+        return np.arange(len(rows))[::-1] < memory
+    blocks = np.arange(len(rows))[::-1] // BLOCK  # The newest is 0.
+    z = standardized(rows, np.isnan(rows), spikes=0.0)[0][::-1]
+    found = wandering(z)
+    z = z @ found.loadings[found.gains == 0.0].T
+    means = np.array(
+        [np.median(z[start : start + BLOCK], axis=0) for start in range(0, len(z), BLOCK)]
+    )
+    room = memory // BLOCK
+    kept = np.arange(len(means)) < room - room // 4
+    usual = np.median((np.diff(means[kept], axis=0) ** 2).sum(axis=1))
+    distance = spatial.distance.cdist(means, means[kept], "sqeuclidean").min(axis=1)
+    while kept.sum() < room and distance.max() > FREEDOM * usual:
+        # A mode needs some rows to be known by.
+        to_new = ((means - means[distance.argmax()]) ** 2).sum(axis=1)
+        alike = [b for b in np.argsort(to_new)[: room // 12 + 1] if to_new[b] <= FREEDOM * usual]
+        kept[alike[: room - kept.sum()]], distance = True, np.minimum(distance, to_new)
+    kept[np.flatnonzero(~kept)[: room - kept.sum()]] = True
+    return kept[blocks]
