@@ -14,7 +14,7 @@ from river import anomaly, linear_model, preprocessing
 from river.datasets import Shuttle
 from sklearn.metrics import roc_auc_score
 
-from streamrbf import NARX, RBFAnomalyDetector, SoftSensor, datasets
+from streamrbf import NARX, Monitor, RBFAnomalyDetector, SoftSensor, datasets
 
 LAGS, ROUNDS = 4, 3
 Contestant = Callable[[], float]  # Runs once, and returns its seconds.
@@ -86,6 +86,16 @@ def race_detector(n: int) -> bool:
     return fast and areas["ours"] >= areas["trees"]
 
 
+def race_monitor(n: int) -> bool:
+    rows = [x for x, _ in datasets.CSTR(2 * n)]
+
+    def trees() -> float:
+        model = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=42)
+        return timed(lambda: [(model.score_one(x), model.learn_one(x)) for x in rows])
+
+    return race("monitor", 1, lambda: timed(lambda: list(map(Monitor().observe, rows))), trees)
+
+
 def race_simulate(n: int) -> bool:
     from sysidentpy.basis_function import Polynomial
     from sysidentpy.model_structure_selection import FROLS
@@ -117,4 +127,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000)
     size = parser.parse_args().rows
-    raise SystemExit(not all([race_observe(size), race_detector(size), race_simulate(size)]))
+    raise SystemExit(
+        not all([run(size) for run in (race_observe, race_detector, race_monitor, race_simulate)])
+    )

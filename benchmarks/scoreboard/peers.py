@@ -29,6 +29,7 @@ from river import (
     time_series,
     tree,
 )
+from sklearn.linear_model import RidgeCV
 from tracks import HERE, HORIZON, TRACKS, Row, Task, load_tasks
 
 Makers = dict[str, Callable[[], Any]]
@@ -135,6 +136,39 @@ class LabelQueue:
     def label(self, y: float, t: int) -> None:
         self.regressor.learn_one(self.snapshots[t], y)
         self.last_label = y
+
+
+class RidgeWithBias:
+    """A ridge fit on a few lags, and a bias filtered from the latest results."""
+
+    def __init__(self, lags: tuple[int, ...], bias_rate: float) -> None:
+        self.lags, self.bias_rate, self.held = lags, bias_rate, {}
+        self.rows: list[np.ndarray] = []
+        self.labelled: list[np.ndarray] = []
+        self.labels: list[float] = []
+        self.slopes, self.intercept, self.bias = None, 0.0, 0.0
+
+    def features(self, t: int) -> np.ndarray:
+        return np.concatenate([self.rows[max(t - lag, 0)] for lag in self.lags])
+
+    def observe(self, x: Row, t: int) -> float:
+        self.held = {k: v if v == v else self.held.get(k, 0.0) for k, v in x.items()}
+        self.rows.append(vector(self.held))
+        line = 0.0 if self.slopes is None else self.features(t) @ self.slopes
+        return line + self.intercept + self.bias
+
+    def label(self, y: float, t: int) -> None:
+        self.labelled.append(self.features(t))
+        self.labels.append(y)
+        if len(self.labels) > 8 and len(self.labels) % (1 + len(self.labels) // 50) == 0:
+            X = np.array(self.labelled)
+            spread = X.std(0) + 1e-9
+            fit = RidgeCV(alphas=np.logspace(-1, 4, 11)).fit(X / spread, self.labels)
+            self.slopes, self.intercept = fit.coef_ / spread, fit.intercept_
+        recent = np.array(self.labels[-50:]) - self.intercept
+        if self.slopes is not None:
+            recent -= np.array(self.labelled[-50:]) @ self.slopes
+        self.bias = pd.Series(recent).ewm(alpha=self.bias_rate).mean().iloc[-1]
 
 
 class HoldMissing:
@@ -257,6 +291,12 @@ def soft_sensor_peers(task: Task) -> Makers:
         )
         for name, make in regressors().items()
         for lags, last in ((1, False), (1, True), (task.lags, True))
+    } | {
+        f"ridge with bias {rate}, lags {lags}": lambda lags=lags, rate=rate: RidgeWithBias(
+            lags, rate
+        )
+        for lags in ((0,), (0, 2, 5, 10))
+        for rate in (0.05, 0.2, 0.6)
     }
 
 

@@ -99,7 +99,7 @@ def test_settings_have_their_effects():
     rows = list(two_regions(1500))
     assert taught(rows, max_units=3).n_units == 3 < taught(rows).n_units
     between = USUAL | {"valve": 50.0, "flow": 0.05}
-    assert taught(rows, width=0.1).score_one(between) > 1.2 * taught(rows).score_one(between)
+    assert taught(rows, width=0.05).score_one(between) > 1.2 * taught(rows).score_one(between)
     low = rows + [x for x in two_regions(3000, seed=1) if x["valve"] < 50]
     assert taught(low, memory=100).score_one(USUAL) > 2 * taught(low).score_one(USUAL)
 

@@ -276,3 +276,70 @@ def test_a_damaged_state_is_refused(trained, damage):
     damage(saved["owned"])
     with pytest.raises(ValueError, match=r"saved|must differ"):
         NARX().__setstate__(saved)
+
+
+def drifting(n, seed, size):
+    return size * np.random.default_rng(seed).normal(size=n).cumsum()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gains_and_their_errors_under_a_drifting_disturbance(seed):
+    draw = np.random.default_rng(seed)
+    X = np.transpose([steps(draw, 1500, 25), steps(draw, 1500, 35)])
+    y = signal.lfilter([0, 0, 0.2], [1, -0.9], X[:, 0]) - signal.lfilter([0.2], [1, -0.8], X[:, 1])
+    model = NARX(max_units=8)
+    model.learn_many(y + drifting(1500, seed + 10, 0.04) + 0.03 * draw.normal(size=1500), X)
+    gains, errors = model.gains(with_errors=True)
+    assert (np.abs(gains - [2, -1]) < 3.5 * errors).all() and errors.max() < 0.1
+
+
+def test_a_curved_plant_under_a_drifting_disturbance():
+    u = steps(np.random.default_rng(0), 2000, 12)
+    y = signal.lfilter([0.3], [1, -0.7], u + u * u)
+    model = NARX(1, 1, max_units=12)
+    model.learn_many(y + drifting(2000, 1, 0.02), {"u": u})
+    gains = [model.gains({"u": at}).item() for at in (-0.5, 0.5)]
+    assert gains == pytest.approx([0, 2], abs=0.3)
+
+
+@pytest.mark.parametrize("dead_time", [0, 17, 70])
+def test_finds_the_dead_time(dead_time):
+    y, u = lagging(2500, noise=0.03)
+    model = NARX(max_units=0)
+    model.learn_many(np.roll(y, dead_time)[100:], {"u": u[100:]})
+    assert dead_time + 1 in model.lags["u"] and len(model.lags["u"]) < 10
+    assert model.gains().item() == pytest.approx(2, rel=0.03)
+
+
+def test_needless_lags_do_little_harm():
+    (y, u), (true, new) = lagging(1500, noise=0.1), lagging(300, seed=1)
+    errors = []
+    for lags in (2, 10):
+        model = NARX(lags, lags, max_units=8)
+        model.learn_many(y, {"u": u})
+        errors.append(np.std(model.simulate({"u": new}, {"y": 0, "u": 0}) - true))
+    assert errors[1] < max(2 * errors[0], 0.03)
+
+
+def test_a_tank_has_a_ramp_rate_and_no_gain():
+    draw = np.random.default_rng(0)
+    flow, model = steps(draw, 1500), NARX(max_units=8)
+    model.learn_many(0.05 * flow.cumsum() + 0.01 * draw.normal(size=1500), {"flow": flow})
+    with pytest.warns(UserWarning, match="ramp_rates"):
+        assert np.isnan(model.gains()).all()
+    assert model.ramp_rates().item() == pytest.approx(0.05, rel=0.02)
+
+
+def test_the_operating_point_makes_the_linearization_a_model(trained):
+    system = trained.linearize()
+    nudged = np.add(system.inputs, [0.2, 0.0])
+    outputs = system.outputs + system.D @ (nudged - system.inputs)
+    assert trained.simulate([nudged])[0] == pytest.approx(outputs, abs=1e-3)
+    assert system.state[trained.state_names.index("heat[t-1]")] == trained.state["heat"][-1]
+
+
+def test_one_of_many_outputs_can_ring_the_alarm():
+    Y, model = np.random.default_rng(0).normal(size=(900, 22)), NARX(1, 1, max_units=0)
+    Y[-1, 3] += 12
+    surprise = model.run(Y)[1]
+    assert surprise[-1] > 0.998 and (surprise[400:-1] > 0.99).mean() < 0.03

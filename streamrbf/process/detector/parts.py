@@ -9,7 +9,9 @@ from streamrbf.process.detector import regions
 from streamrbf.process.detector.regions import Regions
 
 
-def region_settings(max_units: int, memory: int, width: float = 0.5) -> Settings:
+def region_settings(
+    max_units: int, memory: int, width: float = 0.5, robust: bool = True
+) -> Settings:
     return Settings(
         max_units=max_units,
         solver="lms",
@@ -17,6 +19,7 @@ def region_settings(max_units: int, memory: int, width: float = 0.5) -> Settings
         width=width,
         memory=memory,
         tracking=False,
+        robust=robust,
     )
 
 
@@ -32,7 +35,10 @@ def blame(record: Regions, net: Net) -> Array:
     if not regions.score(record, net):
         return np.zeros(d)
     broad = layer.relevance[:d] * (now.z[:d] - layer.centers[:d, record.nearest]) ** 2
-    broad *= net.rules.width**-2 + regions.gap_term(record, net) / (record.distance + 1e-12)
+    broad /= net.rules.width**2
+    broad += (
+        layer.relevance[:d] * record.gaps[:d] * regions.gap_term(record, net) / (record.gap + 1e-12)
+    )
     # An input's Mahalanobis part is what mending it alone would take off the distance.
     joint = now.whitened[:d] ** 2 / net.diagonal[:d] / (now.mahalanobis + 1e-12)
     seen = net.model.inputs.low <= net.model.inputs.high

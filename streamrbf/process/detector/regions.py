@@ -27,6 +27,7 @@ JOINT = 4.0  # The weight of the Mahalanobis term.
 SUPPORT = 0.1  # Degrees of freedom for each sample.
 TYPICAL_RATE = 0.002
 PLAUSIBLE_RATIO = 9.0
+NARROWEST = 0.01  # No input's spread counts as less than this share of the typical.
 WIDEST = 4.0  # No typical squared distance is larger, in variances an input.
 FAR, FAR_WHEN_FULL = 2.0, 4.0  # Squared distances, over the typical, that call for a new unit.
 SELDOM = 0.5
@@ -41,9 +42,15 @@ class Regions(Record):
     samples: float = real()  # Faded like the visits,
     absences: Array = array("most_inputs")  # as are these.
     typical_distance: float = real()  # Squared, from the nearest center,
-    scatter: float = real()  # and the variance of the ratio to that.
-    distance: float = real(saved=False)
+    spreads: Array = array("most_inputs")  # and the same of each input.
+    scatter: float = real()  # The variance of the gap.
+    distance: float = real(saved=False)  # The sample's,
+    gaps: Array = array(
+        "most_inputs", saved=False
+    )  # its inputs' squared offsets over their spreads,
+    gap: float = real(saved=False)  # and the mean of those.
     nearest: int = count(saved=False)
+    excused: Array = array("slots", saved=False)  # What a monitor takes off a region's scores.
 
 
 @inlined
@@ -83,7 +90,7 @@ def joint_term(net: Net) -> float:
 @kernel
 def gap_term(regions: Regions, net: Net) -> float:
     freedom = min(2.0 / (regions.scatter + 1e-12), float(net.n_inputs))
-    return _beyond_chance(regions.distance / (regions.typical_distance + 1e-12), freedom)
+    return _beyond_chance(regions.gap, freedom)
 
 
 @kernel
@@ -94,6 +101,11 @@ def _locate(regions: Regions, net: Net) -> int:
         take_reading(net, False)
     measure(net, layer, now.z, now.distance)
     regions.nearest, regions.distance = nearest(now.distance, layer.n_units)
+    regions.gap, floor = 0.0, NARROWEST * regions.typical_distance + 1e-12
+    for i in range(net.n_inputs):
+        offset = now.z[i] - layer.centers[i, regions.nearest]
+        regions.gaps[i] = offset * offset / (regions.spreads[i] + floor)
+        regions.gap += layer.relevance[i] * regions.gaps[i]
     return regions.nearest
 
 
@@ -130,16 +142,22 @@ def score(regions: Regions, net: Net) -> float:
 
 
 @inlined
-def _note_distance(regions: Regions, seen: int) -> None:
-    typical, value = regions.typical_distance, min(regions.distance, WIDEST)
-    if seen > FEWEST_TO_DOUBT and typical > 0.0:
-        value = min(value, PLAUSIBLE_RATIO * typical)
-    rate, ratio = (
-        max(2.0 / (seen + 1), TYPICAL_RATE),
-        min(value / (typical + 1e-12), PLAUSIBLE_RATIO),
-    )
-    regions.typical_distance += rate * (value - typical)
-    regions.scatter += rate * ((ratio - 1.0) ** 2 - regions.scatter)
+def _averaged(typical: float, value: float, most: float, seen: int) -> float:
+    if seen > FEWEST_TO_DOUBT and most > 0.0:
+        value = min(value, PLAUSIBLE_RATIO * most)
+    return typical + max(2.0 / (seen + 1), TYPICAL_RATE) * (min(value, WIDEST) - typical)
+
+
+@kernel
+def _note_distance(regions: Regions, net: Net, seen: int) -> None:
+    typical = regions.typical_distance
+    for i in range(net.n_inputs):
+        square = (net.now.z[i] - net.model.layer.centers[i, regions.nearest]) ** 2
+        regions.spreads[i] = _averaged(
+            regions.spreads[i], square, regions.spreads[i] + typical, seen
+        )
+    regions.typical_distance = _averaged(typical, regions.distance, typical, seen)
+    regions.scatter = _averaged(regions.scatter, (regions.gap - 1.0) ** 2, 0.0, seen)
 
 
 @kernel
@@ -168,7 +186,7 @@ def _visit(regions: Regions, net: Net) -> None:
             weakest, fewest = nearest(visits, layer.n_units)
             if fewest < NEGLECTED * sum_of(visits) / layer.n_units:
                 new = weakest
-        _note_distance(regions, net.seen)
+        _note_distance(regions, net, net.seen)
     for k in blocks(layer.n_units):
         visits[k] *= regions.fading
     if new >= 0:
@@ -203,4 +221,4 @@ def measure_memory(regions: Regions, net: Net) -> None:
         _note_absences(regions, net)
         read_inputs(net, False)
         _locate(regions, net)
-        _note_distance(regions, row + 1)
+        _note_distance(regions, net, row + 1)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import signal, spatial
+from scipy import ndimage, signal, spatial
 
 from streamrbf.jit.vector import Array
 from streamrbf.network.model import Network
@@ -15,16 +15,18 @@ from streamrbf.process.detector.regions import Regions
 from streamrbf.process.detector.wandering import wandering
 from streamrbf.process.detector.watching import SMOOTHING, VIEWS, WILD, Watch, pass_rows, view_rows
 from streamrbf.process.standardizing import standardized
-from streamrbf.signals.doubt import FREEDOM
+from streamrbf.signals.doubt import FREEDOM, LASTING
 
-UNITS = (32, 1, 1)  # By view. Only levels fall into regions.
+UNITS = (32, 1, 8)  # By view.
+RARE = 3.0  # A region's median squared score, over that of all rows.
 FEWEST_ROWS = 64
 PARTS, FOLDS = 16, 2
 TAIL = 0.2
 SELDOM = 1e-3
-UNSURE = 200.0  # A limit that rests on so few rows is doubled.
+FEW = 7.0  # A limit that rests on so few independent scores is doubled.
 BLOCK = 50  # Rows that leave the log together.
-NO_SCORES = np.zeros(0)
+GOLDEN = 0.6180339887
+NO_SCORES = np.zeros((0, 2))
 
 
 class Detector(NamedTuple):
@@ -34,37 +36,55 @@ class Detector(NamedTuple):
     @classmethod
     def taught(cls, view: int, n_tags: int, rows: Array) -> "Detector":
         memory = max(len(rows), SMALLEST_MEMORY)
-        network = Network(region_settings(UNITS[view], memory), n_tags, 0)
+        # The spikes are gone, and what is left far out is a rare mode.
+        network = Network(region_settings(UNITS[view], memory, robust=False), n_tags, 0)
         detector = cls(new_regions(UNITS[view], 10 * memory, n_tags), network.net)
-        pass_rows(*detector, rows, NO_SCORES)
+        # In time order, k-means would spend its units on the first mode.
+        pass_rows(*detector, rows[np.argsort(np.arange(len(rows)) * GOLDEN % 1.0)], NO_SCORES)
+        # A healthy mode is no fault for being rare.
+        logs, nearest = detector.scores(rows).T
+        units, counts = np.unique(nearest.astype(int), return_counts=True)
+        for unit in units[counts >= LASTING]:
+            own, usual = np.expm1([np.median(logs[nearest == unit]), np.median(logs)])
+            detector.regions.excused[unit] = (own - usual) * (own > RARE * usual)
         return detector
 
+    def scores(self, rows: Array) -> Array:
+        out = np.zeros((len(rows), 2))
+        pass_rows(*self, rows, out)
+        return out
 
-def _levels(scores: Array, chances: Array) -> tuple[float, Array]:
-    """Return the median of the smoothed log scores, and how far above it each chance is left.
+
+def _limits(scores: Array, false_alarms: float) -> tuple[float, float, float]:
+    """Return the median of a view's smoothed log scores, its reach and its limit.
 
     Pickands (1975), Statistical inference using extreme order statistics: the tail of the scores
     themselves is taken as exponential. What lies beyond a seldom passed level counts as censored
     there, so that a fault in the log does little harm.
     """
-    middle = np.median(scores)
-    smooth = signal.lfilter([SMOOTHING], [1.0, SMOOTHING - 1.0], scores - middle)
-    sizes = np.exp(0.5 * smooth)
-    median, start = np.quantile(sizes, [0.5, 1.0 - TAIL])
-    excess, scale = sizes[sizes >= start] - start, start - median
-    for _ in range(3):
-        farthest = scale * math.log(TAIL / SELDOM)
-        scale = excess.clip(max=farthest).sum() / max((excess <= farthest).sum(), 1)
-    levels = start + max(scale, 0.003 * median) * np.log(TAIL * len(VIEWS) / chances)
-    return middle + 2.0 * math.log(median), 2.0 * np.log(levels / median)
-
-
-def _limits(scores: Array, false_alarms: float) -> tuple[float, float, float]:
-    """Return a view's median, reach and limit."""
-    for _ in range(2):
-        median, (reach, limit) = _levels(scores, np.array([SELDOM, false_alarms]))
-        scores = scores.clip(max=median + WILD * reach)
-    return median, reach, limit / reach * (1.0 + UNSURE / len(scores))
+    middle, spans = np.median(scores), np.log(TAIL * len(VIEWS) / np.array([SELDOM, false_alarms]))
+    scores = scores - middle
+    for rounds in (0, 3):
+        smooth = signal.lfilter([SMOOTHING], [1.0, SMOOTHING - 1.0], scores)
+        sizes = np.exp(0.5 * smooth)
+        median, start = np.quantile(sizes, [0.5, 1.0 - TAIL])
+        excess, scale = sizes[sizes >= start] - start, start - median
+        for _ in range(rounds):
+            farthest = scale * math.log(TAIL / SELDOM)
+            scale = excess.clip(max=farthest).sum() / max((excess <= farthest).sum(), 1)
+        reach, limit = 2.0 * np.log((start + max(scale, 0.003 * median) * spans) / median)
+        # Scores that stay wild are of a mode that the other fold lacked.
+        unseen = ndimage.binary_opening(scores > WILD * reach, np.ones(2 * LASTING))
+        scores = scores[~unseen].clip(max=WILD * reach)
+    apart = round(1 / SMOOTHING)
+    independent = ((smooth[apart:] - smooth[:-apart]) ** 2).sum() / (
+        3 * apart * smooth.var() + 1e-300
+    )
+    return (
+        middle + 2.0 * math.log(median),
+        reach,
+        limit / reach * (1.0 + FEW / max(independent, FEW)),
+    )
 
 
 def _without_spikes(watch: Watch, n: int) -> tuple[Array, Array, Array, Array]:
@@ -97,10 +117,8 @@ def fit(watch: Watch, false_alarms: float) -> list[Detector]:
     for view, table in enumerate(views[:, :n]):
         scores, usable = np.zeros(n), (follows[:n] > 0) | (view == 0)
         for part in range(FOLDS):
-            out = np.zeros((fold == part).sum())
-            others = table[healthy & usable & (fold != part)]
-            pass_rows(*Detector.taught(view, d, others), table[fold == part], out)
-            scores[fold == part] = out
+            others = Detector.taught(view, d, table[healthy & usable & (fold != part)])
+            scores[fold == part] = others.scores(table[fold == part])[:, 0]
         model.median[view], model.reach[view], model.limit[view] = _limits(
             scores[usable] if usable.any() else scores, false_alarms
         )

@@ -45,12 +45,18 @@ def wandering(z: Array) -> Wandering:
     noise += np.diag(1e-10 + (1e-6 + (d / n) ** 2) * np.diag(noise))
     slow = slow / np.arange(SLOWEST, SLOWEST + len(slow))[:, None] ** 0.5
     vectors = linalg.eigh(slow.T @ slow, noise)[1]
+    jumpy = _jumps(along := z @ vectors)
+    vectors[:, ~jumpy] -= vectors[:, jumpy] @ np.linalg.lstsq(along[:, jumpy], along[:, ~jumpy])[0]
     squares, omega = (cosines[tested] @ vectors) ** 2 + 1e-30, np.pi / n * tested
     ratios = (np.pi / n * 2.0 ** np.arange(-2.0, 8.0, 0.5)) ** 2  # q / R
     shapes = 1.0 + ratios[:, None] / omega**2
     noises = (1.0 / shapes) @ squares / COSINES
     likelihood = -0.5 * (COSINES * np.log(noises) + np.log(shapes).sum(axis=1)[:, None])
     chances = special.softmax(likelihood, axis=0)
-    steps = np.exp((chances * np.log(ratios[:, None] * noises)).sum(axis=0))
-    gains = np.exp(0.5 * np.log(ratios) @ chances).clip(max=FASTEST) * ~_jumps(z @ vectors)
-    return Wandering(vectors.T, (noise @ vectors).T, steps, gains)
+    # What holds for the other directions is the prior for each.
+    chances = special.softmax(
+        likelihood + np.log(chances.mean(axis=1) + 0.2 / len(ratios))[:, None], axis=0
+    )
+    steps = (chances * ratios[:, None] * noises).sum(axis=0)
+    gains = np.exp(0.5 * np.log(ratios) @ chances).clip(max=FASTEST) * ~jumpy
+    return Wandering(vectors.T, np.linalg.inv(vectors), steps, gains)

@@ -141,15 +141,17 @@ def view_rows(model: Model, filters: Filters, rows: Array, follows: Array, out: 
 @kernel
 def _log_score(regions: Regions, net: Net, view: Array) -> float:
     copy(view, net.inputs)
-    return math.log1p(squared_score(regions, net))
+    square = squared_score(regions, net)
+    return math.log1p(max(square - regions.excused[regions.nearest], 0.0))
 
 
 @threaded_entry
 def pass_rows(regions: Regions, net: Net, rows: Array, out: Array) -> None:
-    """Score the rows into `out` or, if that is empty, learn them."""
+    """Write each row's log score and region into `out` or, if that is empty, learn them."""
     for row in range(len(rows)):
         if len(out):
-            out[row] = _log_score(regions, net, rows[row])
+            out[row, 0] = _log_score(regions, net, rows[row])
+            out[row, 1] = float(regions.nearest)
         else:
             copy(rows[row], net.inputs)
             net.refit_in = 0.0 if row == len(rows) - 1 else net.refit_in

@@ -43,7 +43,7 @@ def autoregression(values: Array, order: int) -> tuple[Array, float]:
 
 def filtered(top: Array, bottom: Array, table: Array, starts: Array) -> Array:
     """Filter each stretch of rows. Its start is unknown, so what a start can cause is removed."""
-    out, order = np.zeros(table.shape), max(len(top), len(bottom)) - 1
+    out, order = np.zeros(table.shape), max(len(top), len(bottom), 2) - 1
     for start, stop in pairwise([*starts, len(table)]):
         if stop - start > order:
             transients = signal.lfilter([1.0], bottom, np.eye(stop - start, order), axis=0)

@@ -19,6 +19,7 @@ from streamrbf.process.plant.simulator import Simulator
 JUDGED_THETA = 0.95  # Errors slower than this are put down to disturbances.
 PENALTY = 4.0  # For each parameter, on n log(squared error).
 CLEAR_WIN = 0.4  # A fall in log(squared error) that no number of parameters explains away.
+MARGIN = 0.05  # By which a network must beat a line, whose gains are far surer.
 WANDERS = 0.3
 
 
@@ -136,6 +137,6 @@ def fitted_simulator(snapshot: Model, wiring: Array, max_units: int, log: Log) -
     best = _network(snapshot, wiring, max_units, log, integrates)
     if lines:
         linear = _linear(lines, mean, scale, snapshot)
-        best = best if _gain(linear, best, log) > 0.0 else linear
+        best = best if _gain(linear, best, log) > MARGIN else linear
     noises = [Residuals(*parts) for parts in _one_step(best, log)]
     return dataclasses.replace(best, integrates=integrates, noises=noises)
