@@ -65,15 +65,16 @@ def _write(file: IO[bytes], manifest: bytes, arrays: Arrays) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], notes: dict[str, Any] | None = None) -> None:
     """Write a model, or a pipeline of streamrbf's models, to a file.
 
     The file is replaced in one step: whatever happens, it is either the old or the new model. A
     model that `load` would refuse raises `CheckpointError`, and leaves the file as it was.
+    `notes` is anything that JSON can hold, for `read_notes` to return.
     """
     arrays: Arrays = {}
     content = encode(_checked(model), "", arrays, _describe)
-    manifest = json.dumps({"streamrbf_format": FORMAT, "content": content}).encode()
+    manifest = json.dumps({"streamrbf_format": FORMAT, "content": content, "notes": notes}).encode()
     if (
         len(manifest) > MAX_MANIFEST_BYTES
         or sum(a.nbytes for a in arrays.values()) > 0.99 * MAX_FILE_BYTES
@@ -102,7 +103,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _read(file: IO[bytes], size: int) -> Any:
+def _read(file: IO[bytes], size: int, only_notes: bool) -> Any:
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
         # Nothing is compressed, so that reading cannot take more memory than the file's size.
@@ -117,6 +118,8 @@ def _read(file: IO[bytes], size: int) -> Any:
                 f"it has format {manifest['streamrbf_format']}, and this streamrbf reads up to "
                 f"format {FORMAT}. Upgrade streamrbf"
             )
+        if only_notes:
+            return dict(manifest.get("notes") or {})
         arrays = {}
         for member in members:
             if member.filename != MANIFEST:
@@ -130,12 +133,21 @@ def _read(file: IO[bytes], size: int) -> Any:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read what `save` wrote. No code in the file is run, and all of it is checked first."""
+    return _open(path, only_notes=False)
+
+
+def read_notes(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return the notes that a model was saved with."""
+    return _open(path, only_notes=True)
+
+
+def _open(path: str | os.PathLike[str], only_notes: bool) -> Any:
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         if size > MAX_FILE_BYTES:
             raise CheckpointError(f"Cannot load {path}: it is over {MAX_FILE_BYTES >> 30} GB.")
         try:
-            return _read(file, size)
+            return _read(file, size, only_notes)
         except zipfile.BadZipFile as error:
             cause = "it is not a checkpoint, or it was cut short or altered"
             raise CheckpointError(f"Cannot load {path}: {cause} ({error}).") from error

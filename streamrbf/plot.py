@@ -1,4 +1,4 @@
-"""Pictures of forecasts, backtests and units. Each returns its Matplotlib axes."""
+"""Pictures of forecasts, backtests, estimates, alarms and units. Each returns its Matplotlib axes."""
 
 from __future__ import annotations
 
@@ -7,21 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import dates, patches, ticker
 
 from streamrbf.tables.frames import read_table
 from streamrbf.tables.intervals import check_level
 from streamrbf.tables.readings import read_readings
 from streamrbf.tables.times import ZONED, write_index
 
-try:
-    from matplotlib import dates, patches, pyplot, ticker
-except ImportError as error:
-    raise ImportError('Plots need Matplotlib. In your clone, run: pip install ".[plot]"') from error
-
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from streamrbf.forecasting.forecaster import RBFForecaster
+    from streamrbf.jit.vector import Array
 
 BLUE, ORANGE, GRAY, INK = "#1f6fb2", "#d9730d", "#8a8a8a", "#222222"
 MOST_POINTS = 2000
@@ -30,6 +27,8 @@ FAN = 1, 2 / 3, 1 / 3  # Of the level.
 
 def _axes(ax: Axes | None, index: Any = None) -> Axes:
     if ax is None:
+        from matplotlib import pyplot
+
         ax = pyplot.subplots(figsize=(8, 3.2), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     if isinstance(index, pd.DatetimeIndex):
@@ -101,6 +100,63 @@ def error_by_step(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
             ax.plot(table[column], color=color, linestyle=style, marker=marker, label=label)
     ax.set(xlabel="steps ahead", ylabel="mean absolute error", ylim=(0, None))
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    _legend(ax)
+    return ax
+
+
+def coverage_by_step(table: pd.DataFrame, level: float = 0.9, ax: Axes | None = None) -> Axes:
+    """Draw the share of readings that a `backtest` table's intervals held, beside their aim."""
+    ax = _axes(ax)
+    ax.plot(
+        100 * table["coverage"], color=BLUE, marker="." if len(table) < 30 else "", label="held"
+    )
+    ax.axhline(100 * check_level(level), color=GRAY, linestyle="--", label="aim")
+    ax.set(xlabel="steps ahead", ylabel="coverage (%)", ylim=(min(ax.get_ylim()[0], 50), 102))
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    _legend(ax)
+    return ax
+
+
+def _thinned(line: pd.Series) -> Array:
+    """Return the rows of each short stretch's lowest and highest point, so that no spike is lost."""
+    if len(line) <= MOST_POINTS:
+        return np.arange(len(line))
+    known = line.reset_index(drop=True).dropna()
+    groups = known.groupby(known.index * (MOST_POINTS // 2) // len(line))
+    return np.union1d(groups.idxmin(), groups.idxmax()).astype(int)
+
+
+def series(values: pd.Series, ax: Axes | None = None) -> Axes:
+    """Draw a series of any length."""
+    ax = _axes(ax, values.index)
+    ax.plot(values.iloc[_thinned(values)], color=INK, linewidth=0.8)
+    ax.set_ylabel(str(values.name or ""), parse_math=False)
+    return ax
+
+
+def estimates(
+    table: pd.DataFrame, results: pd.Series | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the table of `SoftSensor.run(with_interval=True)`, and lab results by time of sampling."""
+    ax, table = _axes(ax, table.index), table.iloc[_thinned(table["estimate"])]
+    ax.plot(table["estimate"], color=BLUE, linewidth=1, label="estimate")
+    if results is not None:
+        shown = results.iloc[_thinned(results)]
+        ax.plot(shown, ".", color=ORANGE, markersize=4, label="lab results")
+        ax.set_ylabel(str(results.name or ""), parse_math=False)
+    ax.set_ylim(ax.get_ylim())  # The first bands are very wide.
+    band = table[["lower", "upper"]].to_numpy(float).T
+    ax.fill_between(table.index, *band, color=BLUE, alpha=0.2, linewidth=0, label="interval")
+    _legend(ax)
+    return ax
+
+
+def alarms(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw the table of `Monitor.run`."""
+    ax, table = series(table["score"], ax), table.iloc[_thinned(table["score"])]
+    ax.axhline(1.0, color=GRAY, linestyle="--", label="limit")
+    raised = table["score"][table["status"] == "alarm"]
+    ax.plot(raised, ".", color=ORANGE, markersize=4, label="alarm")
     _legend(ax)
     return ax
 

@@ -30,6 +30,9 @@ SETTINGS = {
 # A running query's state holds these settings' values, in this order.
 IDENTIFYING = "horizon period known_ahead lags input_lags max_units history knots"
 MAX_STEPS = MAX_BUCKETS = 1_000_000
+PASSED_OVER = "streamrbf_passed_over"
+DATES = "1800-01-01", "2200-01-01"  # Arrow and pandas count nanoseconds, from 1677 to 2262.
+LARGEST_COUNT = 1e100
 MAX_BUCKET_BYTES = 2**30  # The JVM's arrays end at 2 GB.
 WHOLE = ("byte", "short", "integer", "long")
 NUMBERS = (*WHOLE, "float", "double", "decimal")
@@ -117,21 +120,33 @@ def _column(readings: DataFrame, name: str, types: Iterable[str]) -> tuple[Colum
 
 
 def _bucketed(readings: DataFrame, columns: list[str], buckets: int) -> tuple[DataFrame, str, str]:
-    """Return the usable rows with their buckets, and the types of the key and of the time."""
+    """Return the usable rows with their buckets, and the types of the key and of the time.
+
+    The others are counted in the observation `PASSED_OVER`.
+    """
     from pyspark.sql import functions as F
 
     key, key_type = _column(readings, columns[0], ("string", *WHOLE))
     time, time_type = _column(readings, columns[1], CLOCKS)
     numbers = [_column(readings, name, (*NUMBERS, "boolean"))[0] for name in columns[2:]]
     key = key.cast("string" if key_type == "string" else "long")  # The hash depends on the type.
-    time = F.unix_micros(time) if time_type == "timestamp" else time.cast(CLOCKS[time_type])
     # A row that raised would stop the query at every restart. To Spark, NaN is above infinity.
-    dated = F.abs(time) < np.inf if time_type in NUMBERS else time.isNotNull()
-    rows = readings.where(key.isNotNull() & dated).select(
-        F.pmod(F.xxhash64(key), F.lit(buckets)).alias("bucket"),
-        key.alias("key"),
-        time.alias("time"),
-        *(number.cast("double").alias(f"number_{i}") for i, number in enumerate(numbers)),
+    if time_type in NUMBERS:
+        dated = F.abs(time.cast("double")) < LARGEST_COUNT
+    else:
+        dated = time.between(*(F.lit(day).cast(time_type) for day in DATES))
+    named = F.is_valid_utf8(key) if key_type == "string" else key.isNotNull()
+    usable = F.coalesce(named & dated, F.lit(False))
+    time = F.unix_micros(time) if time_type == "timestamp" else time.cast(CLOCKS[time_type])
+    rows = (
+        readings.observe(PASSED_OVER, F.count_if(~usable).alias("rows"))
+        .where(usable)
+        .select(
+            F.pmod(F.xxhash64(key), F.lit(buckets)).alias("bucket"),
+            key.alias("key"),
+            time.alias("time"),
+            *(number.cast("double").alias(f"number_{i}") for i, number in enumerate(numbers)),
+        )
     )
     return rows, key_type, time_type
 
@@ -152,7 +167,8 @@ def forecast(
     Each key learns its rows in time order, in its own copy of `model`. After each trigger, or at
     the end of a batch, each key with a newer reading gives a row a step ahead: key, origin (the
     time of that reading), step, time, forecast, and the interval from lower to upper at `level`.
-    Rows with no key or no time are skipped. Write a stream in append mode.
+    Rows with no key, one that is not UTF-8, or no time from 1800 to 2200 are passed over, and counted
+    in a query's `observedMetrics`. Write a stream in append mode.
 
     Aim for about 100 keys in each of the `buckets`. A checkpoint fixes their number.
     """

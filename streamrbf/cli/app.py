@@ -8,18 +8,19 @@ import typer
 from streamrbf.cli.forecast import forecast
 from streamrbf.cli.inspect import inspect
 from streamrbf.cli.messages import say
+from streamrbf.cli.monitor import monitor
 from streamrbf.cli.soft_sensor import soft_sensor
 from streamrbf.cli.stream import stream
 
 app = typer.Typer(
-    help="Forecast and estimate from logger files and live streams.",
+    help="Forecasts, soft sensors and alarms, from logger files and live streams.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (forecast, soft_sensor, stream):  # Spare words are further --inputs.
+for command in (forecast, soft_sensor, monitor, stream):  # Spare words are further --inputs.
     app.command(no_args_is_help=True, context_settings={"allow_extra_args": True})(command)
 app.command(no_args_is_help=True)(inspect)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 
-def _option(metavar: str, text: str) -> Any:
+def option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
@@ -17,31 +17,47 @@ def _checked_level(level: float) -> float:
     return level
 
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, text, Parquet or xlsx.")]
-Target = Annotated[str, _option("COLUMN", "The column to predict: its name, a part or its number.")]
-Inputs = Annotated[list[str] | None, _option("COLUMN...", "Columns that help to predict it.")]
-Time = Annotated[str | None, _option("COLUMN", "The time column, or 'none'. Found if not given.")]
-Key = Annotated[str | None, _option("COLUMN", "The column that names each row's sensor.")]
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="CSV, TSV, text, JSON, Parquet or xlsx.")
+]
+Target = Annotated[
+    str | None, option("COLUMN", "The column to predict: its name, a part or its number.")
+]
+Inputs = Annotated[list[str] | None, option("COLUMN...", "Columns that help to predict it.")]
+Time = Annotated[str | None, option("COLUMN", "The time column, or 'none'. Found if not given.")]
+Key = Annotated[str | None, option("COLUMN", "The column that names each row's sensor.")]
 Horizon = Annotated[
     int | None, typer.Option(metavar="N", min=1, max=10_000, help="How many steps to forecast.")
 ]
 Period = Annotated[
     list[str] | None,
-    _option("LENGTH", "A cycle, in steps or as in 24h, or 'none'. Found if not given."),
+    option("LENGTH", "A cycle, in steps or as in 24h, or 'none'. Found if not given."),
 ]
 Level = Annotated[
     float,
     typer.Option(metavar="SHARE", callback=_checked_level, help="What the intervals should hold."),
 ]
-Missing = Annotated[list[str] | None, _option("VALUE", "A value that means no reading.")]
+Missing = Annotated[list[str] | None, option("VALUE", "A value that means no reading.")]
 DayFirst = Annotated[
     bool | None,
     typer.Option("--day-first/--month-first", help="How to read 01/02/2024.", show_default=False),
 ]
-Decimal = Annotated[str | None, _option("SIGN", "The decimal sign, '.' or ','.")]
-TimeFormat = Annotated[str | None, _option("FORMAT", "A strptime format, 'excel' or 'number'.")]
-Sheet = Annotated[str | None, _option("NAME", "A workbook's sheet.")]
-Encoding = Annotated[str | None, _option("NAME", "The text's encoding, such as cp1251.")]
+Decimal = Annotated[str | None, option("SIGN", "The decimal sign, '.' or ','.")]
+TimeFormat = Annotated[str | None, option("FORMAT", "A strptime format, 'excel' or 'number'.")]
+Sheet = Annotated[str | None, option("NAME", "A workbook's sheet.")]
+Encoding = Annotated[str | None, option("NAME", "The text's encoding, such as cp1251.")]
+Zone = Annotated[str | None, option("NAME", "The local time zone, such as Europe/Berlin.")]
+Load = Annotated[Path | None, option("MODEL", "Go on from a saved model.")]
+Save = Annotated[Path | None, option("MODEL", "Save the model.")]
+Report = Annotated[Path | None, option("OUT.html", "Write a page of charts.")]
+Tags = Annotated[str | None, option("COLUMN", "In a long export, the column of tag names.")]
+Step = Annotated[str | None, option("LENGTH", "How often a long export is sampled, as in 1min.")]
+Running = Annotated[
+    str | None, option("TAG", "The plant runs while this is not 0, or as in 'FI1>5'.")
+]
+Accept = Annotated[
+    bool, typer.Option("--accept", help="A monitor takes the plant as it now is for healthy.")
+]
 
 
 def all_inputs(inputs: list[str] | None, more: list[str]) -> list[str] | None:
@@ -64,3 +80,15 @@ def check_output(option: str, path: Path | None, *others: Path | None) -> None:
         )
     if target.is_dir() or not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
         raise ValueError(f"{option} {path}: name a file in a folder that exists and is writable.")
+
+
+def check_files(
+    file: Path, load: Path | None, save: Path | None, report: Path | None, *more: Path | None
+) -> None:
+    check_output("--save", save, file, *more)
+    check_output("--report", report, file, load, save, *more)
+
+
+def check_target(target: str | None, load: Path | None) -> None:
+    if target is None and load is None:
+        raise typer.BadParameter("name the column to predict with --target.")

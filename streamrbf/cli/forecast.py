@@ -1,11 +1,9 @@
 """`streamrbf forecast`."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-import streamrbf
 from streamrbf.cli import arguments as shared
 from streamrbf.cli.messages import say
 
@@ -15,20 +13,28 @@ DEFAULT_HORIZON = 24
 def forecast(
     context: typer.Context,
     file: shared.File,
-    target: shared.Target,
+    target: shared.Target = None,
     time: shared.Time = None,
     inputs: shared.Inputs = None,
+    known_ahead: Annotated[
+        list[str] | None,
+        shared.option("COLUMN", "An input that is filled in for the steps to come."),
+    ] = None,
     key: shared.Key = None,
     horizon: shared.Horizon = None,
     period: shared.Period = None,
     level: shared.Level = 0.9,
-    load: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Go on from a saved model.")
+    quantiles: Annotated[
+        str | None, shared.option("SHARES", "Further columns, as in 0.1,0.9.")
     ] = None,
-    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the model.")] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="OUT.html", help="Write a page of charts.")
+    above: Annotated[
+        float | None, shared.option("LIMIT", "Give the chance of passing this.")
     ] = None,
+    below: Annotated[float | None, shared.option("LIMIT", "Or of falling under this.")] = None,
+    load: shared.Load = None,
+    save: shared.Save = None,
+    report: shared.Report = None,
+    zone: shared.Zone = None,
     missing: shared.Missing = None,
     day_first: shared.DayFirst = None,
     decimal: shared.Decimal = None,
@@ -41,35 +47,36 @@ def forecast(
     The forecasts go to stdout as CSV. What was read, and a backtest, go to stderr.
     """
     inputs = shared.all_inputs(inputs, context.args)
-    shared.check_output("--save", save, file)
-    shared.check_output("--report", report, file, load, save)
+    shared.check_target(target, load)
+    shared.check_files(file, load, save, report)
 
+    from streamrbf.cli import backtests, checkpoints, models
     from streamrbf.cli import forecasts as forecasting
-    from streamrbf.cli import models
-    from streamrbf.cli.reading import ReadOptions, read_log
+    from streamrbf.cli.reading import ReadOptions
     from streamrbf.cli.tables import print_csv
 
-    model = models.open_model(load, horizon or DEFAULT_HORIZON, period, keyed=key is not None)
-    horizon, learned_inputs = horizon or models.pattern_of(model).horizon, models.input_names(model)
-    inputs = inputs or list(map(str, learned_inputs))
-    spelling = (missing or (), day_first, decimal, time_format, sheet, encoding)
-    log = read_log(file, ReadOptions(target, inputs, time, key, *spelling))
-    say(log.summary)
-    models.check_inputs(learned_inputs, list(log.inputs))
-    if log.times is None:
-        models.check_untimed(model)
-
-    run: Any = forecasting.forecast_sensor if key is None else forecasting.forecast_fleet
-    forecasts, sensors = run(model, log, horizon, level)
-    if save:
-        streamrbf.save(model, save)
+    with checkpoints.opened(load, save, "RBFForecaster", "Fleet") as saved:
+        options = ReadOptions.of(
+            context.params,
+            target=saved.target(target),
+            inputs=inputs,
+            zone=saved.setting("zone", zone),
+        )
+        asked = forecasting.Question(
+            horizon, level, forecasting.read_quantiles(quantiles), above, below
+        )
+        log, ahead = forecasting.read(file, options, saved, known_ahead)
+        say(log.summary)
+        model = models.forecaster(saved, horizon or DEFAULT_HORIZON, period, key is not None, ahead)
+        if log.times is None:
+            models.check_untimed(model)
+        forecasts, sensors = forecasting.run(model, log, asked)
+        saved.save(model)
     if report:
-        from streamrbf.cli.report.page import write_report
+        from streamrbf.cli.report.pages import report_forecasts
 
-        write_report(report, file.name, log.summary, sensors, level)
+        report_forecasts(report, file.name, log.summary, sensors, level)
     print_csv(forecasts)
-    if tables := [one.backtest.table for one in sensors if one.backtest]:
-        say("Backtest: mean absolute error, against repeating the last reading (persistence).")
-        say("\n".join(forecasting.backtest_lines(forecasting.pooled(tables), level)))
-    else:
-        say("There are too few new rows for a backtest.")
+    say(backtests.summary([one.backtest.table for one in sensors if one.backtest], level))
+    for alert in forecasting.alerts(forecasts, asked):
+        say(alert)

@@ -1,20 +1,36 @@
 """Run a forecaster over a log: its next forecasts, and how it did on the way."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from streamrbf import Fleet, RBFForecaster
 from streamrbf.backtesting import Backtest, replay
+from streamrbf.cli import models
+from streamrbf.cli.backtests import spread
+from streamrbf.cli.checkpoints import Saved
 from streamrbf.cli.messages import count, say
-from streamrbf.cli.models import is_blind, last_time
-from streamrbf.cli.reading import Log
+from streamrbf.cli.reading import Log, ReadOptions
+from streamrbf.cli.reading.columns import find_inputs
+from streamrbf.cli.reading.log import label_of, log_of, read_table
 from streamrbf.cli.resuming import rows_learned
-from streamrbf.cli.times_ahead import as_logged
+from streamrbf.cli.times_ahead import as_learned, as_logged
 
 _MOST_BACKTESTED = 12  # Keys.
+_MOST_ALERTS = 20
+
+
+@dataclass(frozen=True)
+class Question:
+    horizon: int | None
+    level: float
+    quantiles: list[float]
+    above: float | None
+    below: float | None
 
 
 @dataclass(frozen=True)
@@ -22,46 +38,94 @@ class SensorForecast:
     """One sensor's readings by time or row, its forecasts, and its backtest if it has one."""
 
     key: str | None
+    model: RBFForecaster
     readings: pd.Series
+    xs: dict[Any, np.ndarray] | None
     forecasts: pd.DataFrame
     backtest: Backtest | None
 
 
-Result = tuple[
-    pd.DataFrame, list[SensorForecast]
-]  # All forecasts, and the sensors that were backtested.
+def read_quantiles(text: str | None) -> list[float]:
+    levels = pd.to_numeric(text.split(",") if text else [], errors="coerce")
+    if not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(f"--quantiles takes shares between 0 and 1, as in 0.1,0.9, not {text!r}.")
+    return sorted(set(levels.tolist()))
 
 
-def forecast_sensor(model: RBFForecaster, log: Log, horizon: int, level: float) -> Result:
+def read(
+    path: Path, options: ReadOptions, saved: Saved, known_ahead: list[str] | None
+) -> tuple[Log, list[str] | None]:
+    """Return the log, and the names of the inputs that were said to be known ahead."""
+    table, model = read_table(path, options), saved.model
+    names, learned = table.layout.names, [] if model is None else models.input_names(model)
+    ahead = find_inputs(known_ahead or (), names)
+    given = options.inputs or [
+        *map(str, learned + models.names_ahead(model) if model is not None else [])
+    ]
+    inputs = dict.fromkeys([*ahead, *find_inputs(given, names)])
+    log = log_of(table, replace(options, inputs=[label_of(names, at) for at in inputs]))
+    saved.check_target(str(log.target.name), names)
+    models.check_inputs(learned, list(log.inputs))
+    if model is not None and log.times is not None:
+        log = replace(log, times=as_learned(log.times, models.last_time(model), options.zone))
+    return log, [label_of(names, at) for at in ahead] or None
+
+
+def run(model: Any, log: Log, asked: Question) -> tuple[pd.DataFrame, list[SensorForecast]]:
+    """Return all forecasts, and the sensors that were backtested.
+
+    The last rows, whose target is still empty, are not learned: they are the steps to come.
+    """
+    groups = np.zeros(len(log.blank)) if log.keys is None else log.keys.codes
+    coming = pd.Series(log.blank[::-1]).groupby(groups[::-1]).cummin().to_numpy()[::-1]
+    if (horizon := asked.horizon) is None:
+        given = pd.Series(coming).groupby(groups).sum().min() if models.names_ahead(model) else 0
+        horizon = min(given or np.inf, models.pattern_of(model).horizon)
+    asked = replace(asked, horizon=int(horizon))
+    past, future = log.rows(~coming), log.rows(coming)
+    if log.keys is not None:
+        return _run_fleet(model, past, future, asked)
     if model.n_steps:
-        learned = rows_learned(model, log.target.to_numpy(), log.times)
-        new = count(len(log.values) - learned, "new row")
+        learned = rows_learned(model, past.target.to_numpy(), past.times)
+        new = count(len(past.values) - learned, "new row")
         say(f"The saved model has learned {learned:,} of these rows, which leaves {new}.")
-    sensor = _look_ahead(None, model, log.values, log.times, horizon, level)
+    sensor = _look_ahead(None, model, past, future, asked)
     return sensor.forecasts, [sensor]
 
 
-def forecast_fleet(fleet: Fleet, log: Log, horizon: int, level: float) -> Result:
+def _run_fleet(
+    fleet: Fleet, log: Log, future: Log, asked: Question
+) -> tuple[pd.DataFrame, list[SensorForecast]]:
     """Forecast each key of the file. A few, spread over them all, are backtested on copies."""
     assert log.keys is not None
-    rows_of = log.values.groupby(log.keys, observed=True).indices
-    keys, sensors = sorted(rows_of), []
-    for key in (keys[at] for at in _spread(len(keys), _MOST_BACKTESTED)):
-        model, rows = fleet[key] if key in fleet else copy.deepcopy(fleet.model), rows_of[key]
-        times = None if log.times is None else log.times[rows]
-        sensors.append(_look_ahead(key, model, log.values.iloc[rows], times, horizon, level))
+    rows_of, rows_ahead = (
+        part.values.groupby(part.keys, observed=True).indices for part in (log, future)
+    )
+    keys, sensors, none = sorted(rows_of), [], np.arange(0)
+    for key in (keys[at] for at in spread(len(keys), _MOST_BACKTESTED)):
+        model = fleet[key] if key in fleet else copy.deepcopy(fleet.model)
+        sensors.append(
+            _look_ahead(
+                key, model, log.rows(rows_of[key]), future.rows(rows_ahead.get(key, none)), asked
+            )
+        )
     if len(sensors) < len(keys):
         say(f"The backtest and the report cover {len(sensors)} of the {len(keys):,} keys.")
 
     values, new = log.target.to_numpy(), np.ones(len(log.values), bool)
-    if log.times is None or last_time(fleet) is None:  # Else members skip old times.
+    if log.times is None or models.last_time(fleet) is None:  # Else members skip old times.
         for key in filter(fleet.__contains__, keys):
             new[rows_of[key][: rows_learned(fleet[key], values[rows_of[key]], None)]] = False
     inputs = log.inputs[new] if log.inputs.shape[1] else None
     fleet.learn(log.keys[new], values[new], inputs, None if log.times is None else log.times[new])
-    table = fleet.forecast_frame(horizon, level=level, keys=keys)
+    xs = None
+    if names := models.names_ahead(fleet):
+        each = [_inputs_ahead(fleet[k], future.rows(rows_ahead.get(k, none)), asked) for k in keys]
+        xs = {name: np.array([own[name] for own in each if own]) for name in names}
+    table = fleet.forecast_frame(asked.horizon, xs, asked.level, keys)
+    table = table.assign(**_further_columns(fleet, asked, xs=xs, keys=keys))
     has_reading = table["key"].isin(log.keys[log.target.notna().to_numpy()].unique())
-    table.loc[is_blind(table["forecast"], table["upper"], has_reading), "forecast"] = np.nan
+    table.loc[models.is_blind(table["forecast"], table["upper"], has_reading), "forecast"] = np.nan
     if log.times is None or "time" not in table or table["time"].isna().all():
         return table.drop(columns="time", errors="ignore"), sensors
     step = log.step or fleet[table["key"][table["time"].first_valid_index()]].step
@@ -69,70 +133,100 @@ def forecast_fleet(fleet: Fleet, log: Log, horizon: int, level: float) -> Result
     return table.drop(columns="step"), sensors
 
 
-def _spread(length: int, most: int) -> np.ndarray:
-    return np.unique(np.linspace(0, length - 1, most).round().astype(int))
-
-
 def _look_ahead(
-    key: str | None,
-    model: RBFForecaster,
-    values: pd.DataFrame,
-    times: pd.Index | None,
-    horizon: int,
-    level: float,
+    key: str | None, model: RBFForecaster, log: Log, future: Log, asked: Question
 ) -> SensorForecast:
     """Teach the model the rows that are new to it, scoring it as it learns."""
-    readings, backtest = values.iloc[:, 0], None
+    readings, times, horizon, backtest = log.target, log.times, asked.horizon, None
     learned = rows_learned(model, readings.to_numpy(), times)
-    new, target = values.iloc[learned:], readings.name
+    new, target = log.values.iloc[learned:], readings.name
     t = None if times is None else times[learned:]
     if len(new) > 1:
         warm_up = 0 if model.n_steps else None
-        backtest = replay(model, new, horizon, t=t, target=target, level=level, warm_up=warm_up)
+        backtest = replay(
+            model, new, horizon, t=t, target=target, level=asked.level, warm_up=warm_up
+        )
     elif len(new):
         model.learn_many(new, t=t, target=target)
+    xs = _inputs_ahead(model, future, asked)
+    bands = model.forecast_interval(horizon, xs, asked.level)
+    if times is None or model.step is None:
+        table = pd.DataFrame({"step": range(1, len(bands) + 1)})
+    else:
+        table = pd.DataFrame(
+            {"time": as_logged(pd.Index(model.forecast_times(horizon)), times, model.step)}
+        )
+    table = table.assign(
+        forecast=model.forecast(horizon, xs),
+        lower=[band.lower for band in bands],
+        upper=[band.upper for band in bands],
+        **_further_columns(model, asked, xs=xs),
+    )
+    readings = readings if times is None else readings.set_axis(times)
     return SensorForecast(
         key,
-        readings.reset_index(drop=True) if times is None else readings.set_axis(times),
-        _next_forecasts(model, times, horizon, level),
+        model,
+        readings,
+        xs,
+        table,
         backtest if backtest and backtest.table["n"].any() else None,
     )
 
 
-def _next_forecasts(
-    model: RBFForecaster, times: pd.Index | None, horizon: int, level: float
-) -> pd.DataFrame:
-    if times is None or model.step is None:
-        table = pd.DataFrame({"step": range(1, horizon + 1)})
-    else:
-        ahead = pd.Index(model.forecast_times(horizon))
-        table = pd.DataFrame({"time": as_logged(ahead, times, model.step)})
-    bands = model.forecast_interval(horizon, level=level)
-    return table.assign(
-        forecast=model.forecast(horizon),
-        lower=[band.lower for band in bands],
-        upper=[band.upper for band in bands],
+def _inputs_ahead(
+    model: RBFForecaster, future: Log, asked: Question
+) -> dict[Any, np.ndarray] | None:
+    if not (names := models.names_ahead(model)):
+        return None
+    given, wanted, reach = future.values[names], pd.RangeIndex(asked.horizon), 0.5
+    if future.times is not None and model.step is not None:
+        wanted = as_logged(pd.Index(model.forecast_times(asked.horizon)), future.times, model.step)
+        given, reach = given.set_axis(future.times), model.step / 2
+    table = (
+        given.reindex(wanted, method="nearest", tolerance=reach)
+        if len(given)
+        else given.reindex(wanted)
     )
+    if table.iloc[-1].isna().all():
+        raise ValueError(
+            f"{names} must be filled in up to step {asked.horizon}, on rows whose target is still "
+            f"empty, and there are {count(len(given), 'such row')}. Add rows, or lower --horizon."
+        )
+    return {name: table[name].to_numpy() for name in names}
 
 
-def pooled(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Join several sensors' backtests, with each forecast counting once."""
-    rows = pd.concat(tables)
-    rows = rows[rows["n"] > 0]
-    columns = ["mae", "persistence_mae", "coverage"]
-    sums = rows[columns].mul(rows["n"], axis=0).groupby("step").sum()
-    means = sums.div(rows["n"].groupby("step").sum(), axis=0)
-    return means.assign(skill=1 - means["mae"] / means["persistence_mae"])
+def _further_columns(model: Any, asked: Question, **given: Any) -> dict[str, np.ndarray]:
+    columns = {}
+    if asked.quantiles:
+        bands = np.moveaxis(
+            model.forecast_quantiles(asked.quantiles, asked.horizon, **given), -2, 0
+        )
+        columns = {
+            f"q{level:g}": band.ravel() for level, band in zip(asked.quantiles, bands, strict=True)
+        }
+    for side, limit in (("above", asked.above), ("below", asked.below)):
+        if limit is not None:
+            columns[f"chance_{side}"] = model.chance(
+                **{side: limit}, horizon=asked.horizon, **given
+            ).ravel()
+    return columns
 
 
-def backtest_lines(table: pd.DataFrame, level: float) -> list[str]:
-    """A few of a backtest's steps, as the lines of a table."""
-    shown = table.iloc[_spread(len(table), 4)]
-    lines = [
-        f"{'step':>6} {'error':>11} {'persistence':>12} {'skill':>7}  in {100 * level:g}% band"
-    ]
-    for row in shown.itertuples():
-        skill = f"{row.skill:.0%}" if np.isfinite(row.skill) else "-"
-        errors = f"{row.mae:>11.4g} {row.persistence_mae:>12.4g}"
-        lines.append(f"{row.Index:>6} {errors} {skill:>7} {row.coverage:>12.0%}")
+def alerts(table: pd.DataFrame, asked: Question) -> list[str]:
+    """Say when each limit is more likely than not to have been passed."""
+    lines, when = [], "time" if "time" in table else "step"
+    for side, limit in (("above", asked.above), ("below", asked.below)):
+        if limit is None:
+            continue
+        likely = table[table[f"chance_{side}"] >= 0.5]
+        firsts = likely.drop_duplicates("key") if "key" in table else likely[:1]
+        for row in firsts[:_MOST_ALERTS].to_dict("records"):
+            sensor = repr(row["key"]) if "key" in row else "it"
+            lines.append(f"Alert: {sensor} is likely to be {side} {limit:g} by {when} {row[when]}.")
+        if len(firsts) > _MOST_ALERTS:
+            lines.append(f"So are {len(firsts) - _MOST_ALERTS:,} more.")
+        elif firsts.empty:
+            lines.append(
+                f"The chance of a reading {side} {limit:g} is {table[f'chance_{side}'].max():.0%}."
+            )
     return lines

@@ -1,14 +1,16 @@
 """`streamrbf inspect`."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-import streamrbf
+from streamrbf.cli.messages import printable
 
 _LISTED = 12
+_NOTES = {"target": "Target", "running": "Runs while", "zone": "Time zone"}
 _FACTS = {
     "keys": "Sensors",
     "n_steps": "Steps passed",
@@ -18,6 +20,7 @@ _FACTS = {
     "last_time": "Last time",
     "step": "Time step",
     "periods": "Cycles, in steps",
+    "inputs": "Inputs",
     "features": "Features",
     "n_units": "Radial units",
 }
@@ -27,9 +30,12 @@ def inspect(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")],
 ) -> None:
     """Check a saved model, and say what it holds."""
-    loaded = streamrbf.load(model)
-    print(f"{model}: {model.stat().st_size:,} bytes, whole and readable")
-    print(*_describe(loaded), sep="\n")
+    from streamrbf.checkpoint import load, read_notes
+
+    loaded, notes = load(model), read_notes(model)
+    lines = [f"{model}: {model.stat().st_size:,} bytes, whole and readable", *_describe(loaded)]
+    lines += [f"{label}: {notes[name]!r}" for name, label in _NOTES.items() if notes.get(name)]
+    print(printable("\n".join(lines)))
 
 
 def _describe(model: Any) -> Iterator[str]:
@@ -43,8 +49,11 @@ def _describe(model: Any) -> Iterator[str]:
     if isinstance(model, Pipeline):
         yield from (f"  {line}" for step in model.steps.values() for line in _describe(step))
         return
-    facts = {label: getattr(model, name, None) for name, label in _FACTS.items()}
-    if type(model).__name__ in ("RBFForecaster", "Fleet"):
+    facts = {}
+    for name, label in _FACTS.items():
+        with contextlib.suppress(AttributeError, ValueError):  # It has none, or none yet.
+            facts[label] = getattr(model, name)
+    if type(model).__name__ == "Fleet":
         facts["Inputs"] = input_names(model)
     for label, fact in facts.items():
         if fact is not None and not callable(fact):

@@ -1,14 +1,14 @@
-"""Start a forecaster from the options, or take one up from a checkpoint."""
+"""Start a forecaster from the options, or check a saved one against them."""
 
 import datetime as dt
 from collections.abc import Hashable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import streamrbf
 from streamrbf import RBFForecaster
+from streamrbf.cli.checkpoints import Saved
 
 
 def read_period(given: list[str] | None) -> Any:
@@ -40,35 +40,46 @@ def count_or_duration(text: str) -> float | str:
         return text
 
 
-def open_model(path: Path | None, horizon: int, period: list[str] | None, keyed: bool) -> Any:
-    """Return the forecaster, or with `keyed` the fleet, that is saved at `path`, or a new one."""
-    cycle = read_period(period)
-    if path is None:
-        model = RBFForecaster(horizon=horizon, period=cycle)
+def forecaster(
+    saved: Saved,
+    horizon: int,
+    period: list[str] | None,
+    keyed: bool,
+    known_ahead: list[str] | None = None,
+) -> Any:
+    """Return the forecaster, or with `keyed` the fleet, that was saved, or a new one."""
+    cycle, model, path = read_period(period), saved.model, saved.path
+    if model is None:
+        model = RBFForecaster(horizon=horizon, period=cycle, known_ahead=known_ahead or None)
         return streamrbf.Fleet(model) if keyed else model
-    model = streamrbf.load(path)
     kind = type(model).__name__
-    if kind not in ("RBFForecaster", "Fleet"):
-        raise ValueError(f"{path} holds a {kind}, and this command needs an RBFForecaster.")
     if keyed != (kind == "Fleet"):
         held, fix = ("one sensor", "Leave out") if keyed else ("many sensors", "Give")
         raise ValueError(f"{path} holds the model of {held}. {fix} --key, or use another file.")
     if keyed and not all(isinstance(key, str) for key in model.keys):
         raise ValueError(f"{path} has keys that are not text, as a file's are. Use it from Python.")
-    saved = pattern_of(model)
-    if period and cycle != saved.period:
+    pattern = pattern_of(model)
+    if period and cycle != pattern.period:
         raise ValueError(
-            f"{path} was started with period {saved.period}, which cannot change. Leave out "
+            f"{path} was started with period {pattern.period}, which cannot change. Leave out "
             "--period, or start a new model."
         )
-    if saved.known_ahead:
-        raise ValueError(f"{path} needs future values of {saved.known_ahead}. Use it from Python.")
+    if known_ahead is not None and set(known_ahead) != set(names_ahead(model)):
+        raise ValueError(
+            f"{path} was started with {names_ahead(model)} known ahead, which cannot change. Use "
+            "`forecast` without --known-ahead, or start a new model."
+        )
     return model
 
 
 def pattern_of(model: Any) -> RBFForecaster:
     """Return the forecaster itself, or the one that a fleet's members are copies of."""
     return model if isinstance(model, RBFForecaster) else model.model
+
+
+def names_ahead(model: Any) -> list[Any]:
+    known = pattern_of(model).known_ahead
+    return [known] if isinstance(known, str) else list(known or [])
 
 
 def input_names(model: Any) -> list[Hashable]:
@@ -79,7 +90,7 @@ def input_names(model: Any) -> list[Hashable]:
 
 def last_time(model: Any) -> Any:
     """Return the latest time of the forecaster, or of a fleet's first member."""
-    if isinstance(model, RBFForecaster):
+    if not isinstance(model, streamrbf.Fleet):
         return model.last_time
     return model[model.keys[0]].last_time if len(model) else None
 

@@ -1,5 +1,6 @@
 """`streamrbf soft-sensor`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,13 +12,26 @@ from streamrbf.cli.messages import say
 def soft_sensor(
     context: typer.Context,
     file: shared.File,
-    target: shared.Target,
+    target: shared.Target = None,
+    lab: Annotated[
+        Path | None, shared.option("FILE", "The lab results, if they are apart.")
+    ] = None,
     time: shared.Time = None,
     inputs: shared.Inputs = None,
+    key: shared.Tags = None,
+    step: shared.Step = None,
+    running: shared.Running = None,
     delay: Annotated[
-        str, typer.Option(metavar="LENGTH", help="How late the results come, in rows or as in 2h.")
-    ] = "0",
+        str | None, shared.option("LENGTH", "How late the results come, in rows or as in 2h.")
+    ] = None,
+    lags: Annotated[
+        str | None, shared.option("LAGS", "As in 4 or 10-20. Found if not given.")
+    ] = None,
     level: shared.Level = 0.9,
+    load: shared.Load = None,
+    save: shared.Save = None,
+    report: shared.Report = None,
+    zone: shared.Zone = None,
     missing: shared.Missing = None,
     day_first: shared.DayFirst = None,
     decimal: shared.Decimal = None,
@@ -25,25 +39,50 @@ def soft_sensor(
     sheet: shared.Sheet = None,
     encoding: shared.Encoding = None,
 ) -> None:
-    """Estimate a sparse lab column on every row of a file.
+    """Estimate a lab value on every row of a plant's export.
 
-    Each result stands on the row where its sample was drawn. A row's estimate uses only the results
-    that had come by then. The inputs are by default all other well-filled columns of numbers.
+    A row's estimate uses only the results that had come by then. The inputs are by default all
+    tags but other lab values.
     """
     inputs = shared.all_inputs(inputs, context.args)
+    shared.check_target(target, load)
+    shared.check_files(file, load, save, report, lab)
 
-    from streamrbf.cli import estimates
-    from streamrbf.cli.reading import ReadOptions, read_log
+    from dataclasses import replace
+
+    from streamrbf.cli import checkpoints
+    from streamrbf.cli.plant import estimating, laboratory
+    from streamrbf.cli.plant.export import read_export
+    from streamrbf.cli.reading import ReadOptions
     from streamrbf.cli.tables import print_csv
 
-    spelling = (missing or (), day_first, decimal, time_format, sheet, encoding)
-    log = read_log(file, ReadOptions(target, inputs, time, None, *spelling))
-    say(log.summary)
-    readings = log.inputs if inputs else estimates.without_lab_columns(log)
-    if readings.empty:
-        raise ValueError("No other column has readings to estimate from. Name some with --inputs.")
-    say(f"Inputs: {', '.join(map(repr, readings))}.")
-    due = estimates.arrival_rows(log, delay)
-    table = estimates.estimate(log, readings, due, level)
-    print_csv(table)
-    say(estimates.score(table, due))
+    with checkpoints.opened(load, save, "SoftSensor") as saved:
+        saved.setting("running", running)
+        options = ReadOptions.of(
+            context.params,
+            target=saved.target(target),
+            inputs=inputs,
+            zone=saved.setting("zone", zone),
+        )
+        export = read_export(file, replace(options, target="") if lab else options, saved, step)
+        say(export.summary)
+        if lab:
+            results = laboratory.from_file(lab, options, saved, export.times)
+        else:
+            results = laboratory.from_export(export, saved)
+        sensor, table = estimating.estimate(
+            saved, export, results, bool(inputs), lags, saved.setting("delay", delay), level
+        )
+        saved.save(sensor)
+    score = estimating.score(table, level)
+    if report:
+        from streamrbf.cli.report.plant import report_estimates
+
+        report_estimates(
+            report, f"{file.name}: {export.summary}", saved.notes["target"], sensor, table, score
+        )
+    table = table.drop(columns="held")
+    if export.times is None:
+        table = table.set_axis(range(1, len(table) + 1))
+    print_csv(table.rename_axis("row" if export.times is None else "time").reset_index())
+    say(" ".join(score).strip())

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamrbf.checks import check_whole
 from streamrbf.fleet.frames import read_long, write_long
+from streamrbf.fleet.pool import BESIDES, SAVABLE, memory_limit
 from streamrbf.fleet.registry import Keys, Registry, listed, read_keys
 from streamrbf.fleet.threads import share
 from streamrbf.forecasting import loops
@@ -129,6 +130,12 @@ class Fleet(Persistent):
     def nbytes(self) -> int:
         """The memory that the members' models take."""
         return sum(pool.size * pool.block_bytes for pool in self._registry.pools.values())
+
+    @property
+    def capacity(self) -> int:
+        """How many members this machine's memory can hold, and still save."""
+        largest = max(pool.block_bytes for pool in self._registry.pools.values())
+        return max(int(SAVABLE * (min(memory_limit(), 2.0**62) - BESIDES) / largest), 1)
 
     @property
     def surprise(self) -> Array:

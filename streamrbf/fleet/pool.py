@@ -17,16 +17,26 @@ from streamrbf.jit.vector import Array
 
 MOST_SPARE_BYTES = 2**28
 USABLE = 0.9  # Of the machine's memory.
+SAVABLE = 0.35  # Saving takes a copy.
+BESIDES = 500e6  # Bytes of Python and the libraries.
 
 
-def memory_limit() -> float:
-    """Return the bytes that the machine, or its container, has."""
-    limit = math.inf  # Windows has neither source, and refuses the allocation itself.
+def memory_limit(root: Path = Path("/")) -> float:
+    """Return the bytes that the machine has, or that the process's control groups allow."""
+    limits = [math.inf]  # Windows has neither source, and refuses the allocation itself.
     with contextlib.suppress(AttributeError):
-        limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with contextlib.suppress(OSError, ValueError):
-        limit = min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return limit
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or "memory" in controllers.split(","):  # Version 2, or version 1.
+                name = "memory.limit_in_bytes" if controllers else "memory.max"
+                # A container sees its own group as the top one.
+                for folder in (own := Path(group.lstrip("/")), *own.parents):
+                    with contextlib.suppress(OSError, ValueError):
+                        file = root / "sys/fs/cgroup" / controllers / folder / name
+                        limits.append(int(file.read_text()))
+    return min(limits)
 
 
 def check_memory(members: int, needed: int) -> None:

@@ -16,7 +16,7 @@ from streamrbf.jit.lowering import opener
 from streamrbf.jit.vector import Array
 
 FACTS = BEFORE, LAST, GRID, STEP, BUSINESS, SURPRISE, STATUS = range(7)
-NOTES = NOTED_SURPRISE, NOTED_UNITS, NOTED_NEW = range(3)
+NOTES = NOTED_SURPRISE, NOTED_UNITS, NOTED_NEW, NOTED_STATUS = range(4)
 NOTHING = np.empty((0, 0))  # For a table that an entry is not given.
 member_at = opener(Forecaster)
 
@@ -99,7 +99,7 @@ def run_rows(
             forecast(state, futures[min(row, len(futures) - 1)], bands[row, 0])
         if len(notes):
             notes[row, NOTED_SURPRISE], notes[row, NOTED_NEW] = state.surprise, 1.0 if new else 0.0
-            notes[row, NOTED_UNITS] = state.units.n_units
+            notes[row, NOTED_UNITS], notes[row, NOTED_STATUS] = state.units.n_units, state.status
 
 
 @threaded_entry

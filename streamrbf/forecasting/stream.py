@@ -17,6 +17,7 @@ from streamrbf.forecasting.state import Forecaster
 from streamrbf.forecasting.zones import zone_table
 from streamrbf.jit.interrupts import in_slices
 from streamrbf.jit.vector import Array
+from streamrbf.network.state import STATUSES
 from streamrbf.tables.calendars import ZoneName, times_ahead, zone_of
 from streamrbf.tables.columns import Columns
 from streamrbf.tables.frames import floats, read_columns
@@ -38,6 +39,7 @@ class Forecasts(NamedTuple):
     surprise: Array
     n_units: Array
     learned: Array  # False where the time was not new.
+    status: Array
 
     @staticmethod
     def room(n: int, steps: int) -> tuple[Array, Array]:
@@ -45,8 +47,9 @@ class Forecasts(NamedTuple):
 
     @classmethod
     def of(cls, bands: Array, notes: Array) -> Self:
-        (forecast, lower, upper), (surprise, units, new) = bands.swapaxes(0, 1), notes.T
-        return cls(forecast, lower, upper, surprise, units.astype(int), new > 0)
+        (forecast, lower, upper), (surprise, units, new, codes) = bands.swapaxes(0, 1), notes.T
+        status = np.array(STATUSES, dtype=object)[codes.astype(int)]
+        return cls(forecast, lower, upper, surprise, units.astype(int), new > 0, status)
 
 
 def describe(addresses: Array) -> Array:

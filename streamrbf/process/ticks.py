@@ -9,7 +9,15 @@ import numpy as np
 from streamrbf.jit.vector import Array
 from streamrbf.tables.columns import Columns
 from streamrbf.tables.frames import as_frame, read_table
-from streamrbf.tables.times import NUMBER, Kind, index_of_times, read_time, read_times, same_kind
+from streamrbf.tables.times import (
+    NUMBER,
+    Kind,
+    index_of_times,
+    read_time,
+    read_times,
+    same_kind,
+    write_time,
+)
 
 
 class Ticks:
@@ -17,6 +25,10 @@ class Ticks:
 
     def __init__(self, kind: Kind = None, last: float | None = None) -> None:
         self.kind, self.last = same_kind(None, kind), -math.inf if last is None else float(last)
+
+    @property
+    def last_time(self) -> Any:
+        return write_time(self.kind, self.last) if self.kind else None
 
     def kind_with(self, given: Kind) -> Kind:
         if given is None:

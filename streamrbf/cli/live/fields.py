@@ -8,8 +8,9 @@ from typing import Any
 from streamrbf.cli.reading import ReadOptions, find_column
 from streamrbf.cli.reading.cells import NO_READING, TIMES, Kind, decimal_sign, kind_of, tidy
 from streamrbf.cli.reading.codes import missing_codes
-from streamrbf.cli.reading.columns import find_inputs, is_time_name
+from streamrbf.cli.reading.columns import find_inputs
 from streamrbf.cli.reading.numbers import parse_number
+from streamrbf.cli.reading.time_columns import is_time_name
 from streamrbf.cli.reading.times import per_second
 
 _HALVES = {Kind.DATE, Kind.CLOCK}

@@ -25,13 +25,18 @@ NUMBER = {
     )
     for sign, group in (".,", ",.")
 }
+WITH_UNIT = re.compile(
+    r"([$€£]?) ?([-+]?[\d.,' ]*\d(?:e[-+]?\d+)?) ?((?:[^\W\d_]|[°%$€£])[\w°%/·.]{0,9})?", re.I
+)
 _CLOCK = (
     r"\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?|\.\d\d\.\d\d)"
     r" ?(?:[AP]M)? ?(?:Z|UTC|GMT)?(?:[-+][\d:]+)?"
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DATE = (
-    r"(?:(?:\d{4}|\d\d?)[-/.]\d\d?[-/.](?:\d{4}|\d\d?)|\d{4}-\d\d"
+    rf"{WEEKDAY}(?:(?:\d{{4}}|\d\d?)[-/.]\d\d?[-/.](?:\d{{4}}|\d\d?)|\d{{4}}-\d\d"
+    r"|\d\d \d\d (?:19|20)\d\d(?= \d\d?:|$)|(?:19|20)\d\d \d\d \d\d(?= \d\d?:)"
     rf"|\d\d?[-/. ]*{_MONTH}[-/., ]*\d{{2,4}}|{_MONTH}[-/. ]\d\d?[-/., ]+\d{{2,4}})"
 )
 
@@ -52,6 +57,8 @@ _PATTERNS = [
     (Kind.CLOCK, re.compile(_CLOCK, re.I)),
     (Kind.DATE, re.compile(_DATE, re.I)),
     (Kind.STAMP, re.compile(rf"{_DATE}[T_, ]+{_CLOCK}", re.I)),
+    # With a unit. A whole number and letters, as in 10cm, may be a name.
+    (Kind.NUMBER, re.compile(r"[-+]?(?:\d+[.,]\d+ ?[^\W\d_]{1,4}(?:/\w+)?|[\d.,]+ ?(?:°\w?|%))")),
 ]
 
 

@@ -11,6 +11,7 @@ from streamrbf.cli.reading.cells import TIME_WORD, TIMES, VALUES, Kind, kind_of,
 from streamrbf.cli.reading.options import InputError
 
 HEAD_ROWS = 400
+_MOST_WORDS = 3  # In a name, where other columns have none.
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%].{0,2}|\w{1,4}/\w{1,3}|deg ?\w?|[kmµ]?(?:[gmsvwal]|pa|bar|wh|hz)|[ck]"
     r"|min|sec|rpm|ppm|psi|hpa|volts?",
@@ -41,8 +42,11 @@ def filled_width(row: list[str]) -> int:
     return max((at + 1 for at, cell in enumerate(row) if cell.strip(" ,")), default=0)
 
 
-def find_layout(rows: list[list[str]], spaced: bool = False) -> Layout:
-    """Lay out `rows`. `spaced` says that they were split at spaces, which may cut names apart."""
+def find_layout(rows: list[list[str]], spaced: bool = False, quoted: bool = False) -> Layout:
+    """Lay out `rows`. `spaced` says that they were split at spaces, which may cut names apart.
+
+    `quoted` says that each begins with a quote.
+    """
     with_values = [row for row in rows if any(kind_of(cell) in VALUES for cell in row)]
     if not with_values:
         raise InputError("The file has no rows of numbers. Check that it is the exported table.")
@@ -54,6 +58,18 @@ def find_layout(rows: list[list[str]], spaced: bool = False) -> Layout:
     if first is None:
         raise InputError("No column of the file holds numbers. Check that it is the right file.")
 
+    # A preamble has numbers too. Its rows begin with labels, and the names come after it.
+    for at in range(first + 1, len(rows) - len(typical)):
+        found = {kind_of(cell) for cell in rows[at]} - {Kind.EMPTY}
+        labelled = all(kind_of(row[0]) is Kind.TEXT for row in rows[first:at] if filled_width(row))
+        if (
+            found == {Kind.TEXT}
+            and labelled
+            and kinds[0] in (Kind.NUMBER, Kind.EMPTY)
+            and not set(kinds) & set(TIMES)
+        ):
+            first = at + 1
+
     # A mistyped first row belongs to the data, where it is reported, if names stand over it.
     while (
         first > 1
@@ -64,6 +80,8 @@ def find_layout(rows: list[list[str]], spaced: bool = False) -> Layout:
 
     above = [[cell.strip() for cell in row] for row in rows[:first]]
     sample = [row for row in rows[first:] if filled_width(row)]
+    if above and _lacks_first_name(above[-1], sample, kinds, quoted):
+        above[-1] = ["", *above[-1]]
     if spaced:
         widest = max(len(row) for row in sample if _is_data(row, kinds))
         headers = [_spaced_names(row, _kinds(typical, widest)) for row in above]
@@ -72,11 +90,24 @@ def find_layout(rows: list[list[str]], spaced: bool = False) -> Layout:
     names = _choose_header(headers, kinds) or [""] * widest
     width = len(names)
     return Layout(
-        names=[" ".join(name.split()) for name in names],
+        names=[" ".join(re.sub(r"^#\s*(?=\w)", "", name).split()) for name in names],
         kinds=_kinds(sample, width),
         above=[_fit(row, width) for row in above],
         sample=[_fit(row, width) for row in sample],
     )
+
+
+def _lacks_first_name(
+    names: list[str], sample: list[list[str]], kinds: list[Kind], quoted: bool
+) -> bool:
+    """R writes each row's name in front, in quotes, and no name over them."""
+    if len(names) != len(kinds) - 1 or kinds[-1] is Kind.EMPTY:
+        return False
+    if timed := [at for at, name in enumerate(names) if TIME_WORD.search(name)]:
+        return kinds[timed[0]] not in TIMES and (
+            kinds[timed[0] + 1] in TIMES or (quoted and sample[0][0] == "1")
+        )
+    return quoted and len({row[0] for row in sample}) == len(sample) and kinds[1] is not Kind.CLOCK
 
 
 def _fit(row: list[str], width: int) -> list[str]:
@@ -118,10 +149,12 @@ def _choose_header(rows: list[list[str]], kinds: list[Kind]) -> list[str] | None
         fitted = _fit(row, len(kinds))
         names = [fitted[at] for at in used if kind_of(fitted[at]) is not Kind.EMPTY]
         is_title = len(names) < 2 and len(row) < len(used)
-        if is_title or 2 * len(names) < len(used) or row[0] == "TOA5":
+        is_prose = len(names) < len(used) and any(len(name.split()) > _MOST_WORDS for name in names)
+        if is_title or is_prose or 2 * len(names) < len(used) or row[0] == "TOA5":
             continue
         over_time = [fitted[at] for at in used if kinds[at] in TIMES]
         rank = (
+            not any(kind_of(name) in VALUES for name in names),
             not re.match(r"#\s*\w", row[0]),
             any(TIME_WORD.search(name) for name in over_time),
             2 * sum(bool(_UNIT.fullmatch(name)) for name in names) <= len(names),

@@ -10,13 +10,14 @@ import pandas as pd
 
 from streamrbf.cli.reading.cells import tidy
 from streamrbf.cli.reading.codes import without_codes
-from streamrbf.cli.reading.columns import find_column, find_inputs, find_time, other_readings
+from streamrbf.cli.reading.columns import find_column, find_inputs, other_readings
 from streamrbf.cli.reading.layout import Table
 from streamrbf.cli.reading.numbers import read_numbers
 from streamrbf.cli.reading.options import InputError, ReadOptions
 from streamrbf.cli.reading.sources import open_table
 from streamrbf.cli.reading.summary import describe, find_step
-from streamrbf.cli.reading.times import read_times
+from streamrbf.cli.reading.time_columns import TimeColumns, find_time
+from streamrbf.cli.reading.times import in_zone, read_times
 
 _FOOTER = re.compile(r"(?:grand )?(?:totals?|sum|summe|average|avg|mean|min|max|count):?|```", re.I)
 _FOOTER_ROWS = 8
@@ -42,6 +43,8 @@ class Log:
         The usual distance between one sensor's rows, in the kind of `times`.
     gaps
         How often a sensor skips a step or more.
+    blank
+        Whether each row's target is empty, as opposed to a reading or a code for none.
     summary
         One line for the user: rows, time span, step and gaps.
     """
@@ -51,6 +54,7 @@ class Log:
     keys: pd.Categorical | None
     step: pd.Timedelta | float | None
     gaps: int
+    blank: np.ndarray
     summary: str
 
     @property
@@ -61,39 +65,65 @@ class Log:
     def inputs(self) -> pd.DataFrame:
         return self.values.iloc[:, 1:]
 
+    def rows(self, rows: np.ndarray) -> "Log":
+        """Return the rows that a mask or positions pick. The rest describes the whole file."""
+        if rows.dtype == bool and rows.all():
+            return self
+        times, keys = (None if part is None else part[rows] for part in (self.times, self.keys))
+        values = self.values.iloc[rows].reset_index(drop=True)
+        return replace(self, values=values, times=times, keys=keys, blank=self.blank[rows])
+
 
 def read_log(path: str | PathLike[str], options: ReadOptions) -> Log:
-    """Read CSV, TSV, space-aligned text, Parquet or xlsx, or raise `InputError`."""
-    table = _without_remarks(open_table(Path(path), options))
+    """Read delimited or aligned text, JSON, Parquet or xlsx, or raise `InputError`."""
+    return log_of(read_table(path, options), options)
+
+
+def label_of(names: list[str], at: int) -> str:
+    return names[at] if names[at] and names.count(names[at]) == 1 else f"column {at + 1}"
+
+
+def read_table(path: str | PathLike[str], options: ReadOptions) -> Table:
+    return _without_remarks(open_table(Path(path), options))
+
+
+def log_of(table: Table, options: ReadOptions) -> Log:
+    """Without a target among the options, the first column of readings stands for it."""
     columns, time, key = _choose_columns(table, options)
     names = table.layout.names
-    labels = [
-        names[at] if names[at] and names.count(names[at]) == 1 else f"column {at + 1}"
-        for at in columns
-    ]
+    labels = [label_of(names, at) for at in columns]
+    notes: list[str] = []
     values = pd.DataFrame(
-        {label: read_numbers(table, at, options) for label, at in zip(labels, columns, strict=True)}
+        {
+            label: read_numbers(table, at, options, notes)
+            for label, at in zip(labels, columns, strict=True)
+        }
     )
     keep = values.notna().any(axis=1).to_numpy()  # A code shows that the logger was running.
-    values, notes = without_codes(values, options)
+    blank = values.iloc[:, 0].isna()
+    values, codes = without_codes(values, options)
+    notes += codes
     if values[labels[0]].isna().all():
         raise InputError(f"Column {labels[0]!r} has no readings. Choose another with --target.")
 
-    if not time:  # Position is the only clock, so an empty row inside the log keeps its place.
+    if not time.all:  # Position is the only clock, so an empty row inside the log keeps its place.
         inside = np.logical_or.accumulate(keep[::-1])[::-1]
         keep = inside if key is None else keep | (inside & table.cells[key].notna().to_numpy())
     if not keep.all():
         table, values = replace(table, cells=table.cells[keep]), values[keep]
-    keys = None if key is None else _read_keys(table, key)
+    keys = None if key is None else read_keys(table, key)
     times = None
-    if time:
-        times = read_times(table, time, options)
+    if time.all:
+        times = in_zone(read_times(table, time, options), options.zone, keys)
         values, times, keys, changes = _in_time_order(table, values, times, keys)
         notes += changes
-    values = values.reset_index(drop=True)
+    blank, values = blank[values.index].to_numpy(), values.reset_index(drop=True)
     live = values.notna().any(axis=1).to_numpy()
     step, gaps = find_step(*(None if column is None else column[live] for column in (times, keys)))
-    return Log(values, times, keys, step, gaps, describe(values, times, keys, step, gaps, notes))
+    summary = describe(values, times, keys, step, gaps, notes)
+    return Log(
+        values, times, keys, step, gaps, blank & values.iloc[:, 0].isna().to_numpy(), summary
+    )
 
 
 def _without_remarks(table: Table) -> Table:
@@ -111,15 +141,17 @@ def _without_remarks(table: Table) -> Table:
     return replace(table, cells=cells.drop(index=remarks)) if remarks else table
 
 
-def _choose_columns(table: Table, options: ReadOptions) -> tuple[list[int], list[int], int | None]:
+def _choose_columns(
+    table: Table, options: ReadOptions
+) -> tuple[list[int], TimeColumns, int | None]:
     """The columns of the readings (target first), of the time and of the key."""
     names = table.layout.names
-    target = find_column(options.target, names, "--target")
+    target = [find_column(options.target, names, "--target")] if options.target else []
     inputs = find_inputs(options.inputs or (), names)
     key = None if options.key is None else find_column(options.key, names, "--key")
-    taken = [target, *inputs] + ([] if key is None else [key])
+    taken = [*target, *inputs] + ([] if key is None else [key])
     time = find_time(table, options, taken)
-    taken += time
+    taken += time.all
     for at in taken:
         if taken.count(at) > 1:
             raise InputError(
@@ -128,10 +160,12 @@ def _choose_columns(table: Table, options: ReadOptions) -> tuple[list[int], list
             )
     if options.inputs is None:
         inputs = other_readings(table, taken)
-    return [target, *inputs], time, key
+    if not target + inputs:
+        raise InputError("No column holds readings. Name some with --inputs.")
+    return [*target, *inputs], time, key
 
 
-def _read_keys(table: Table, at: int) -> pd.Categorical:
+def read_keys(table: Table, at: int) -> pd.Categorical:
     positions, distinct = pd.factorize(table.cells[at])
     if (positions < 0).any():
         place = table.place(table.cells.index[np.argmax(positions < 0)])
@@ -165,7 +199,7 @@ def _in_time_order(
                 "reading, as many rows do. Name the column that tells the sensors apart with "
                 "--key, a finer time with --time, or give --time none to go by row order."
             )
-        values = values.groupby(np.cumsum(is_new)).last()
+        values = values.groupby(np.cumsum(is_new)).last().set_axis(values.index[is_new])
         notes.append(f"{(~is_new).sum():,} merged for a repeated time")
     order = order[is_new]
     return values, times[order].rename(None), None if keys is None else keys[order], notes

@@ -1,7 +1,9 @@
 """What a user can say about a file, and the error that asks them to say more."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import zoneinfo
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
 
 
 class InputError(ValueError):
@@ -38,6 +40,9 @@ class ReadOptions:
         A workbook's sheet. The default is the first one that has the target.
     encoding
         A text file's encoding, such as `"cp1251"`, if its names come out garbled.
+    zone
+        The local time zone, such as `"Europe/Berlin"`. Times without an offset are taken to be in
+        it, and others are converted to it.
     """
 
     target: str
@@ -50,6 +55,13 @@ class ReadOptions:
     time_format: str | None = None
     sheet: str | None = None
     encoding: str | None = None
+    zone: str | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], **rest: Any) -> "ReadOptions":
+        """Take the options from a command's arguments."""
+        own = {field.name: given[field.name] for field in fields(cls) if field.name in given}
+        return cls(**own | {"target": "", "missing": given["missing"] or ()} | rest)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -59,4 +71,10 @@ class ReadOptions:
         except LookupError as error:
             raise InputError(
                 f"--encoding {self.encoding!r} is unknown. Try utf-8 or cp1252."
+            ) from error
+        try:
+            zoneinfo.ZoneInfo(self.zone or "UTC")
+        except (KeyError, ValueError, OSError) as error:
+            raise InputError(
+                f"--zone {self.zone!r} is unknown. Give a name such as Europe/Berlin or UTC."
             ) from error

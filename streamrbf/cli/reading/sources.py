@@ -1,17 +1,25 @@
 """Open a file of any supported kind as a table of cells."""
 
 import csv
+import io
+import lzma
+import re
+import zlib
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 import pandas as pd
+from bs4 import UnicodeDammit
+from pandas.io.common import get_handle
 
 from streamrbf.cli.reading.cells import usual_kind
 from streamrbf.cli.reading.columns import find_column
 from streamrbf.cli.reading.layout import HEAD_ROWS, Layout, Table, find_layout
 from streamrbf.cli.reading.options import InputError, ReadOptions
 from streamrbf.cli.reading.text import read_text
+
+MOST_TEXT = 2**31  # Bytes, once unpacked.
 
 
 def open_table(path: Path, options: ReadOptions) -> Table:
@@ -23,10 +31,15 @@ def open_table(path: Path, options: ReadOptions) -> Table:
         if not magic:
             raise InputError(f"{path} is empty. Export the table again.")
         if magic == b"PAR1":
-            return _read_parquet(path)
-        if magic == b"PK\x03\x04":
+            return _from_frame(pd.read_parquet(path), "row")
+        if magic == b"PK\x03\x04" and path.suffix.lower() != ".zip":
             return _read_workbook(path, options)
-        return read_text(path, options)
+        content = _as_utf8(path, options.encoding)
+        if re.match(rb'\s*(\[\s*)?{\s*"', content):
+            lines = content.lstrip()[:1] == b"{"
+            plain = {"dtype": False, "convert_dates": False, "precise_float": True}
+            return _from_frame(pd.read_json(io.BytesIO(content), lines=lines, **plain), "record")
+        return read_text(path, content, options)
     except InputError:
         raise
     except ImportError as error:
@@ -36,7 +49,16 @@ def open_table(path: Path, options: ReadOptions) -> Table:
         ) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (ValueError, KeyError, csv.Error, BadZipFile, ParseError) as error:
+    except (
+        ValueError,
+        KeyError,
+        EOFError,
+        csv.Error,
+        BadZipFile,
+        ParseError,
+        zlib.error,
+        lzma.LZMAError,
+    ) as error:
         raise InputError(
             f"{path} is damaged or is not a table ({error}). Save it again as CSV, xlsx or Parquet."
         ) from error
@@ -47,14 +69,27 @@ def _head(frame: pd.DataFrame) -> list[list[str]]:
     return [list(map(str, row)) for row in head.where(head.notna(), "").to_numpy()]
 
 
-def _read_parquet(path: Path) -> Table:
-    frame = pd.read_parquet(path)
-    keep_index = frame.index.names != [None] or isinstance(frame.index, pd.DatetimeIndex)
-    frame = frame.reset_index(drop=not keep_index)
+def _as_utf8(path: Path, encoding: str | None) -> bytes:
+    with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+        content = b"" if path.stat().st_size > MOST_TEXT else opened.handle.read(MOST_TEXT + 1)
+    if max(len(content), path.stat().st_size) > MOST_TEXT:
+        raise InputError(f"{path} has over {MOST_TEXT >> 30} GB of text. Save it as Parquet.")
+    named, usual = [encoding] if encoding else [], ["utf-8", "cp1252", "latin-1"]
+    return str(UnicodeDammit(content, named, user_encodings=usual).unicode_markup).encode()
+
+
+def _from_frame(frame: pd.DataFrame, noun: str) -> Table:
+    unnamed_count = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
+    frame = frame.reset_index(drop=unnamed_count)
+    names, frame = list(map(str, frame.columns)), frame.set_axis(range(frame.shape[1]), axis=1)
+    for at, cells in frame.items():
+        if isinstance(cells.dtype, pd.ArrowDtype):
+            frame[at] = cells.array.__arrow_array__().to_pandas()
+        elif isinstance(cells.dtype, pd.PeriodDtype):
+            frame[at] = cells.dt.to_timestamp()
     sample = _head(frame)
-    kinds = [usual_kind(row[at] for row in sample) for at in range(frame.shape[1])]
-    layout = Layout(list(map(str, frame.columns)), kinds, [], sample)
-    return Table(layout, frame.set_axis(range(len(kinds)), axis=1), lambda row: f"row {row + 1}")
+    kinds = [usual_kind(row[at] for row in sample) for at in range(len(names))]
+    return Table(Layout(names, kinds, [], sample), frame, lambda row: f"{noun} {row + 1}")
 
 
 def _read_workbook(path: Path, options: ReadOptions) -> Table:
@@ -67,7 +102,8 @@ def _read_workbook(path: Path, options: ReadOptions) -> Table:
         for sheet in sheets:
             try:
                 layout = find_layout(_head(pd.read_excel(book, sheet, nrows=HEAD_ROWS, **settings)))
-                find_column(options.target, layout.names, "--target")
+                if options.target and len(sheets) > 1:
+                    find_column(options.target, layout.names, "--target")
                 break
             except InputError as error:
                 problems.append(f"Sheet {sheet!r}: {error}")

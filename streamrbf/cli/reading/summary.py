@@ -40,13 +40,13 @@ def describe(
     else:
         line += f" from {times[0]} to {times[-1]}"
     if step is not None:
-        line += f", step {_duration(step)}, {count(gaps, 'gap')}"
+        line += f", step {duration(step)}, {count(gaps, 'gap')}"
     if target.hasnans:
         notes = [f"{target.count():,} with a reading", *notes]
     return "; ".join([line, *notes]) + "."
 
 
-def _duration(step: pd.Timedelta | float) -> str:
+def duration(step: pd.Timedelta | float) -> str:
     if not isinstance(step, pd.Timedelta):
         return f"{step:g}"
     seconds = step.total_seconds()

@@ -10,7 +10,6 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import TextIO
 
-import chardet
 import pandas as pd
 
 from streamrbf.cli.reading.cells import NO_READING, TIMES, VALUES, Kind, decimal_sign, kind_of
@@ -18,23 +17,21 @@ from streamrbf.cli.reading.columns import find_column
 from streamrbf.cli.reading.layout import HEAD_ROWS, Layout, Table, filled_width, find_layout
 from streamrbf.cli.reading.options import InputError, ReadOptions
 
-HEAD_BYTES = 1 << 20
+HEAD_CHARACTERS = 1 << 20
 _SPACES = " "
-# A log has too few letters to tell all code pages apart: a lone degree sign passes for Thai.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "gb18030"]
 
 
 @dataclass(frozen=True)
 class _TextFile:
     path: Path
-    encoding: str
+    content: bytes
     separator: str
     skipped_lines: int
     counts_blanks: bool
 
     def open(self) -> TextIO:
         """The file, from its first data line."""
-        stream = self.path.open(encoding=self.encoding, errors="replace")
+        stream = _opened(self.content)
         for _ in range(self.skipped_lines):
             stream.readline()
         return stream
@@ -50,16 +47,12 @@ class _TextFile:
         return f"line {next(islice(self.rows(), label, None), ('?',))[0]}"
 
 
-def read_text(path: Path, options: ReadOptions) -> Table:
-    with path.open("rb") as raw:
-        start = raw.read(HEAD_BYTES)
-    encoding = options.encoding or chardet.detect(start, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
-        raise InputError(f"{path} is not a table. Save it as CSV, xlsx or Parquet.")
-    encoding = "utf-8" if encoding == "ascii" else encoding  # Only the start is known to be ASCII.
-    decoded = list(io.StringIO(start.decode(encoding, "replace"), newline=None))
-    if len(start) == HEAD_BYTES:
-        decoded.pop()  # It may be cut short.
+def _opened(content: bytes) -> TextIO:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
+
+
+def read_text(path: Path, content: bytes, options: ReadOptions) -> Table:
+    decoded = _opened(content).readlines(HEAD_CHARACTERS)
     lines = decoded[:HEAD_ROWS]
 
     separator = _find_separator(lines, options.decimal)
@@ -67,12 +60,13 @@ def read_text(path: Path, options: ReadOptions) -> Table:
         # A lab column may have its first entry much further down.
         lines.append(max(decoded[HEAD_ROWS:], key=lambda line: len(line.split())))
     numbered = list(_split(lines, separator))
-    layout = find_layout([row for _, row in numbered], spaced=separator == _SPACES)
+    quoted = all(line.startswith('"') for line in lines[1:] if line.strip())
+    layout = find_layout([row for _, row in numbered], separator == _SPACES, quoted)
     data = numbered[len(layout.above) :]
     # A spreadsheet saves a lone column's empty cell as a blank line. Double spacing is not that.
     filled = [line for line, row in data if filled_width(row)]
     counts_blanks = len(layout.names) == 1 and any(b - a == 1 for a, b in pairwise(filled))
-    file = _TextFile(path, encoding, separator, data[0][0] - 1, counts_blanks)
+    file = _TextFile(path, content, separator, data[0][0] - 1, counts_blanks)
     return Table(layout, _read_cells(file, layout, options), file.place)
 
 
@@ -105,12 +99,25 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
     last = with_digits[len(with_digits) // 2 :][-40:]
     for separator in ",;\t|":
         rows = [row for _, row in _split(last, separator) if len(row) > 1]
-        # Aligned text may have decimal commas and stray tabs too.
-        if separator in ",\t":
+        # Aligned text may have decimal commas and stray tabs too, but then no names between them.
+        if separator in ",\t" and not _has_names_for(rows, filled, separator):
             rows = [row for row in rows if not any(map(_is_run_of_values, row))]
         if 2 * len(rows) >= len(last):
             scores[separator] = sum(len(cell) for cell in chain(*rows) if kind_of(cell) in VALUES)
     return max(scores, key=scores.__getitem__, default=_SPACES)
+
+
+def _has_names_for(rows: list[list[str]], lines: list[str], separator: str) -> bool:
+    widths = set(map(filled_width, rows))
+    names = (
+        row for _, row in _split(lines, separator) if filled_width(row) >= max(widths, default=0)
+    )
+    return any(
+        sum(kind_of(cell) is Kind.TEXT for cell in row) > 1
+        and not any(map(_is_run_of_values, row))
+        and not any(kind_of(cell) in VALUES for cell in row)
+        for row in names
+    )
 
 
 def _is_run_of_values(cell: str) -> bool:

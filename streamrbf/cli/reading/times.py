@@ -4,15 +4,17 @@ import functools
 import re
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from streamrbf.cli.reading.cells import TIME_WORD, Kind, tidy
+from streamrbf.cli.reading.cells import TIME_WORD, WEEKDAY, Kind, tidy
 from streamrbf.cli.reading.layout import Table
 from streamrbf.cli.reading.numbers import read_numbers
 from streamrbf.cli.reading.options import InputError, ReadOptions
+from streamrbf.cli.reading.time_columns import TimeColumns
 
 _DAY_FIRST = ["%d/%m/%Y", "%d/%m/%y"]
 _MONTH_FIRST = ["%m/%d/%Y", "%m/%d/%y"]
@@ -33,18 +35,44 @@ NO_TIME = (
 Parser = Callable[[pd.DataFrame], pd.Index]
 
 
-def read_times(table: Table, columns: list[int], options: ReadOptions) -> pd.Index:
+def read_times(table: Table, columns: TimeColumns, options: ReadOptions) -> pd.Index:
     """A `DatetimeIndex`, in UTC if the file gives offsets, or floats if it gives no dates."""
-    at, cells = columns[0], table.cells[columns]
-    kind, name = table.layout.kinds[at], table.layout.names[at]
-    if kind is Kind.NUMBER and options.time_format in (None, "excel", "number"):
-        cells = cells.copy()
-        cells[at] = read_numbers(table, at, options)
-    times = choose_parser(cells, kind, name, options, _quote(table, columns, 0))(cells)
+    parts = {part: read_numbers(table, at, options) for part, at in columns.parts.items()}
+    cells = table.cells[columns.whole]
+    if "year" in parts:
+        year = parts["year"] + np.select([parts["year"] < 69, parts["year"] < 100], [2000, 1900])
+        date = {"year": year, "month": parts.get("month", 1), "day": parts.get("day", 1)}
+        times = pd.Index(pd.to_datetime(pd.DataFrame(date), errors="coerce"))
+        times = times + _clock(cells.iloc[:, 0]) if columns.whole else times
+    else:
+        at = columns.whole[0]
+        kind, name = table.layout.kinds[at], table.layout.names[at]
+        if kind is Kind.NUMBER and options.time_format in (None, "excel", "number"):
+            cells = cells.copy()
+            cells[at] = read_numbers(table, at, options)
+        times = choose_parser(cells, kind, name, options, _quote(table, columns.all, 0))(cells)
+    if parts and isinstance(times, pd.DatetimeIndex):
+        hours, minutes = np.divmod(parts.get("hhmm", 0), 100)
+        days = 0 if "month" in parts else parts.get("day of year", 1) - 1
+        minutes = minutes + 60 * (24 * days + hours + parts.get("hour", 0)) + parts.get("minute", 0)
+        times = times + pd.to_timedelta(60 * minutes + parts.get("second", 0), unit="s")
     if times.hasnans:
         row = int(np.argmax(times.isna()))
-        raise InputError(f"{_quote(table, columns, row)} {NO_TIME}")
+        raise InputError(f"{_quote(table, columns.all, row)} {NO_TIME}")
     return times
+
+
+def in_zone(times: pd.Index, zone: str | None, keys: Any = None) -> pd.Index:
+    """Put dates in a zone. In the hour that its clocks repeat, go by the rows' order."""
+    if zone is None or not isinstance(times, pd.DatetimeIndex):
+        return times
+    if times.tz is not None:
+        return times.tz_convert(zone)
+    backwards = len(times) > 1 and times[0] > times[-1]
+    moments = pd.Series(-times.asi8 if backwards else times.asi8)
+    groups = np.zeros(len(times)) if keys is None else np.asarray(keys)
+    again = (moments <= moments.groupby(groups).cummax().groupby(groups).shift()).to_numpy()
+    return times.tz_localize(zone, ambiguous=again == backwards, nonexistent=pd.Timedelta("1h"))
 
 
 def choose_parser(
@@ -107,7 +135,7 @@ def _choose_count(
             )
         # Day numbers are saved with about five decimals, which is good to a second.
         return lambda cells: _since_1970(np.round((_counts(cells) - _EXCEL_1970) * 86_400) * 1e6)
-    for digits, scale in (("%Y%m%d", 1), ("%Y%m%d%H%M", 1e4), ("%Y%m%d%H%M%S", 1e6)):
+    for digits, scale in (("%Y%m%d%H%M%S"[: 6 + n], 10.0**n) for n in (0, 2, 4, 6)):
         read = functools.partial(_from_digits, digits)
         if 19e6 < low / scale <= high / scale < 21e6 and not read(numbers).hasnans:
             return read
@@ -146,6 +174,8 @@ def _choose_spelling(cells: pd.DataFrame, day_first: bool | None, quote: str) ->
             f"{quote} may have the day or the month first, and the log's step does not settle it. "
             "Give --day-first, --month-first or --time-format."
         )
+    if steadiest.isna().all() and (guess := _guess(cells)):
+        return functools.partial(_by_format, guess)
     pattern = next(pattern for pattern, times in readings.items() if times is steadiest)
 
     def parse(some: pd.DataFrame) -> pd.DatetimeIndex:
@@ -156,6 +186,14 @@ def _choose_spelling(cells: pd.DataFrame, day_first: bool | None, quote: str) ->
         return (dates[positions] + clock).tz_localize(zone)
 
     return parse
+
+
+def _guess(cells: pd.DataFrame) -> str | None:
+    """Return pandas' format for a rare spelling, unless day and month could change places."""
+    text = " ".join(str(cell).strip() for cell in cells.iloc[0])
+    with warnings.catch_warnings(action="ignore"):
+        guess = guess_datetime_format(text)
+    return guess if guess and (guess.startswith("%Y") or "%b" in guess.lower()) else None
 
 
 def _from_iso(zone: str | None, cells: pd.DataFrame) -> pd.DatetimeIndex:
@@ -171,6 +209,7 @@ def _days_and_clocks(cells: pd.DataFrame) -> tuple[np.ndarray, pd.Index, pd.Time
     stamps = cells.iloc[:, 0].to_numpy(dtype=object, na_value="")
     days, clocks = (stamps, cells.iloc[:, 1]) if cells.shape[1] == 2 else _cut(stamps)
     positions, text = _distinct(days)
+    text = text.str.replace(f"(?i)^{WEEKDAY}", "", regex=True)
     text = text.str.replace(r"(?<=\d)T$|[T ]00:00:00$|[_, ]+$", "", regex=True)
     text = text.str.replace(r"[-/., ]+|(?<=\d)(?=[A-Za-z])|(?<=[A-Za-z])(?=\d)", "/", regex=True)
     return positions, text, _clock(clocks)

@@ -1,1 +1,1 @@
-"""The HTML report of `streamrbf forecast`."""
+"""The HTML reports."""

@@ -225,6 +225,11 @@ class Monitor(Persistent, base.Base):
         return dict(zip(STATUSES, map(int, self._watch.counts), strict=False))
 
     @property
+    def last_time(self) -> Any:
+        """The latest row's time, in UTC if it had a zone, or None."""
+        return self._ticks.last_time
+
+    @property
     def inputs(self) -> list[Hashable]:
         """The names of all tags so far."""
         return list(self._columns.names)

@@ -312,6 +312,11 @@ class SoftSensor(Persistent, base.Base):
         return pd.DataFrame(columns, write_index(self._ticks.kind, tape.time[rows]))
 
     @property
+    def last_time(self) -> Any:
+        """The latest row's time, in UTC if it had a zone, or None."""
+        return self._ticks.last_time
+
+    @property
     def inputs(self) -> list[Hashable]:
         """The names of all inputs so far."""
         return list(self._model.names)

@@ -1,0 +1,129 @@
+"""From readings that are stored on change to a row on every tick. Files and streams share this."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from streamrbf.cli.reading.cells import tidy
+
+SILENCE = 120  # Ticks without a word of any tag, after which no value is held.
+LONGEST_GAP = 600  # Further empty ticks are left out, as no lag reaches across them.
+MOST_CELLS = 500_000_000
+_GOOD = re.compile(r"good.*|ok|valid|true|normal|")
+_OPC_GOOD = range(192, 220)
+
+
+class Quality:
+    """Tells good readings from bad ones. Historians disagree on codes, so the usual one is good."""
+
+    def __init__(self) -> None:
+        self.seen: Counter[float] = Counter()
+
+    def note(self, cell: Any, times: int = 1) -> None:
+        if (code := _code(cell)) is not None:
+            self.seen[code] += times
+
+    def is_good(self, cell: Any) -> bool:
+        if (code := _code(cell)) is None:
+            return cell is None or cell != cell or bool(_GOOD.fullmatch(tidy(str(cell)).lower()))
+        if any(seen in _OPC_GOOD for seen in self.seen):
+            return code in _OPC_GOOD
+        return code in (0, 1, 100) and code == self.seen.most_common(1)[0][0]
+
+
+def _code(cell: Any) -> float | None:
+    return float(cell) if re.fullmatch(r"-?\d+(\.0)?", str(cell).strip()) else None
+
+
+def seconds(times: pd.Index) -> np.ndarray:
+    is_dates = isinstance(times, pd.DatetimeIndex)
+    return times.as_unit("us").asi8 / 1e6 if is_dates else times.to_numpy(float)
+
+
+def is_later(times: pd.Index, last: Any) -> np.ndarray:
+    """Mark the times that come after `last`, and after all before them."""
+    moments = np.r_[-np.inf if last is None else seconds(pd.Index([last])), seconds(times)]
+    return moments[1:] > np.maximum.accumulate(moments)[:-1]
+
+
+def times_like(numbers: np.ndarray, like: pd.Index) -> pd.Index:
+    """Undo `seconds`."""
+    if not isinstance(like, pd.DatetimeIndex):
+        return pd.Index(numbers, dtype=float)
+    times = pd.to_datetime(np.round(np.multiply(numbers, 1e6)).astype(np.int64), unit="us")
+    return times.tz_localize("UTC").tz_convert(like.tz) if like.tz else times
+
+
+@dataclass
+class Sampler:
+    """A tick has each tag's latest reading up to its time, and NaN for a bad one.
+
+    Times are in seconds. All that it holds is plain, so that it can be saved with a model.
+    """
+
+    step: float
+    last: float | None = None  # Tick.
+    heard: float | None = None  # The latest time before it at which any tag was heard of.
+    held: dict[str, list[Any]] = field(
+        default_factory=dict
+    )  # A tag's times and values from then on.
+
+    def add(self, tag: str, times: Sequence[float], values: Sequence[float]) -> None:
+        """Take readings in time order. One that is older than its tag's latest is left out."""
+        known_times, known = self.held.setdefault(tag, [[], []])
+        start = np.searchsorted(times, known_times[-1]) if known_times else 0
+        self.held[tag] = [
+            np.r_[known_times, times[start:]].tolist(),
+            np.r_[known, values[start:]].tolist(),
+        ]
+
+    def ticks(
+        self, tags: list[str], until: float, inclusive: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the times and the rows of the new ticks before a time, or up to it."""
+        readings = {tag: np.array(own, dtype=float) for tag, own in self.held.items()}
+        heard = np.unique(
+            np.concatenate(
+                [
+                    [] if self.heard is None else [self.heard],
+                    *(times for times, _ in readings.values()),
+                ]
+            )
+        )
+        if not len(heard):
+            return np.zeros(0), np.zeros((0, len(tags)))
+        origin = (np.ceil(heard[0] / self.step) - 1) * self.step if self.last is None else self.last
+        most = np.floor((until - origin) / self.step + (1e-7 if inclusive else -1e-7))
+        starts = np.unique(np.ceil((heard - origin) / self.step - 1e-7).clip(min=1))
+        ends = np.minimum(np.minimum(np.r_[starts[1:], np.inf], starts + LONGEST_GAP), most + 1)
+        lengths = (ends - starts).clip(min=0).astype(np.int64)
+        if lengths.sum() * len(tags) > MOST_CELLS:
+            raise ValueError(
+                f"{lengths.sum():,} ticks of {len(tags):,} tags are too many. Give a longer --step."
+            )
+        numbers = np.arange(lengths.sum()) + np.repeat(
+            starts - (lengths.cumsum() - lengths), lengths
+        )
+        ticks, rows = (
+            np.round(origin + numbers * self.step, 6),
+            np.full((len(numbers), len(tags)), np.nan),
+        )
+        if not len(ticks):
+            return ticks, rows
+        for column, tag in enumerate(tags):
+            if tag in readings:
+                times, values = readings[tag]
+                rows[:, column] = np.r_[np.nan, values][np.searchsorted(times, ticks, "right")]
+        latest = heard[(np.searchsorted(heard, ticks, "right") - 1).clip(min=0)]
+        rows[ticks - latest > SILENCE * self.step] = np.nan
+        self.last, self.heard = float(ticks[-1]), float(latest[-1])
+        for tag, own in readings.items():
+            self.held[tag] = own[
+                :, max(np.searchsorted(own[0], self.last, "right") - 1, 0) :
+            ].tolist()
+        return ticks, rows
