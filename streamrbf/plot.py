@@ -1,4 +1,4 @@
-"""Pictures of forecasts, backtests, estimates, alarms and units. Each returns its Matplotlib axes."""
+"""Pictures of forecasts, estimates, alarms and units. Each returns its Matplotlib axes."""
 
 from __future__ import annotations
 
@@ -118,7 +118,7 @@ def coverage_by_step(table: pd.DataFrame, level: float = 0.9, ax: Axes | None = 
 
 
 def _thinned(line: pd.Series) -> Array:
-    """Return the rows of each short stretch's lowest and highest point, so that no spike is lost."""
+    """Return the rows of each short stretch's lowest and highest point, to lose no spike."""
     if len(line) <= MOST_POINTS:
         return np.arange(len(line))
     known = line.reset_index(drop=True).dropna()
@@ -137,7 +137,7 @@ def series(values: pd.Series, ax: Axes | None = None) -> Axes:
 def estimates(
     table: pd.DataFrame, results: pd.Series | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the table of `SoftSensor.run(with_interval=True)`, and lab results by time of sampling."""
+    """Draw the table of `SoftSensor.run(with_interval=True)`, and the lab results."""
     ax, table = _axes(ax, table.index), table.iloc[_thinned(table["estimate"])]
     ax.plot(table["estimate"], color=BLUE, linewidth=1, label="estimate")
     if results is not None:

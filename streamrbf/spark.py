@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -110,6 +111,12 @@ class _Job:
             yield out
 
 
+def _identity(model: RBFForecaster, buckets: int, keys: str) -> str:
+    settings = {name: getattr(model, name) for name in IDENTIFYING.split()}
+    settings |= {name: value for name in ("limits", "kind") if (value := getattr(model, name))}
+    return f"buckets={buckets}, {keys} keys and {settings}"
+
+
 def _column(readings: DataFrame, name: str, types: Iterable[str]) -> tuple[Column, str]:
     """Return a column and the name of its type, which must be one of these."""
     if name not in readings.columns:
@@ -122,7 +129,7 @@ def _column(readings: DataFrame, name: str, types: Iterable[str]) -> tuple[Colum
 def _bucketed(readings: DataFrame, columns: list[str], buckets: int) -> tuple[DataFrame, str, str]:
     """Return the usable rows with their buckets, and the types of the key and of the time.
 
-    The others are counted in the observation `PASSED_OVER`.
+    The others are counted in an observation whose name starts with `PASSED_OVER`.
     """
     from pyspark.sql import functions as F
 
@@ -136,10 +143,12 @@ def _bucketed(readings: DataFrame, columns: list[str], buckets: int) -> tuple[Da
     else:
         dated = time.between(*(F.lit(day).cast(time_type) for day in DATES))
     named = F.is_valid_utf8(key) if key_type == "string" else key.isNotNull()
+    # Two forecasts in one query need two names.
+    observation = f"{PASSED_OVER}_{zlib.crc32(repr([readings.semanticHash(), columns]).encode()):x}"
     usable = F.coalesce(named & dated, F.lit(False))
     time = F.unix_micros(time) if time_type == "timestamp" else time.cast(CLOCKS[time_type])
     rows = (
-        readings.observe(PASSED_OVER, F.count_if(~usable).alias("rows"))
+        readings.observe(observation, F.count_if(~usable).alias("rows"))
         .where(usable)
         .select(
             F.pmod(F.xxhash64(key), F.lit(buckets)).alias("bucket"),
@@ -167,8 +176,8 @@ def forecast(
     Each key learns its rows in time order, in its own copy of `model`. After each trigger, or at
     the end of a batch, each key with a newer reading gives a row a step ahead: key, origin (the
     time of that reading), step, time, forecast, and the interval from lower to upper at `level`.
-    Rows with no key, one that is not UTF-8, or no time from 1800 to 2200 are passed over, and counted
-    in a query's `observedMetrics`. Write a stream in append mode.
+    Rows with no key, one that is not UTF-8, or no time from 1800 to 2200 are passed over, and
+    counted in a query's `observedMetrics`. Write a stream in append mode.
 
     Aim for about 100 keys in each of the `buckets`. A checkpoint fixes their number.
     """
@@ -188,8 +197,7 @@ def forecast(
         raise ValueError(f"key, time, value and inputs must be different columns, not {columns}.")
     rows, key_type, time_type = _bucketed(readings, columns, int(buckets))
     instants, clock, sent = time_type == "timestamp", CLOCKS[time_type], rows.schema["key"].dataType
-    settings = {name: getattr(model, name) for name in IDENTIFYING.split()}
-    identity = f"buckets={buckets}, {sent.typeName()} keys and {settings}"
+    identity = _identity(model, buckets, sent.typeName())
     job = _Job(model, columns, instants, horizon, check_level(level), identity)
     schema = (
         f"key {sent.typeName()}, origin {clock}, step long, time {clock}, "

@@ -12,6 +12,7 @@ import pytest
 import streamrbf
 from streamrbf import Fleet, RBFForecaster, RBFRegressor
 from streamrbf.fleet import pool, threads
+from streamrbf.fleet.pool import memory_limit
 from streamrbf.forecasting import loops
 
 START = dt.datetime(2026, 3, 1)
@@ -308,3 +309,18 @@ def test_threads_work_after_a_fork():
     child.start()
     assert np.array_equal(results.get(timeout=60), carry_on())
     child.join()
+
+
+@pytest.mark.parametrize(
+    ("groups", "file"),
+    [
+        ("0::/", "memory.max"),
+        ("0::/system.slice/plant.service", "system.slice/memory.max"),
+        ("5:cpu:/\n4:memory:/docker/1f", "memory/memory.limit_in_bytes"),
+    ],
+)
+def test_a_containers_memory_limit_is_read(tmp_path, groups, file):
+    for path, text in (("proc/self/cgroup", groups), (f"sys/fs/cgroup/{file}", "123456\n")):
+        (tmp_path / path).parent.mkdir(parents=True)
+        (tmp_path / path).write_text(text)
+    assert memory_limit(tmp_path) == 123456

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pytest
 
 from streamrbf import Fleet, RBFForecaster, RBFRegressor, spark
 from tests import spark_job
+from tests.formats import scenarios
 
 pyspark = pytest.importorskip("pyspark")
 
@@ -175,3 +177,38 @@ def test_mistakes_are_refused_before_the_query_starts(session, arguments, error,
     readings = session.sql("select 1 key, 1 time, 1.5 value, 'a' text")
     with pytest.raises(error, match=message):
         spark.forecast(readings, **{"model": spark_job.model()} | arguments)
+
+
+@pytest.mark.parametrize("clock", ["timestamp", "date"])
+def test_rows_that_would_stop_a_query_are_counted_and_passed_over(session, tmp_path, clock):
+    day = "case id when 5 then '0001-01-01' when 6 then '9999-12-31' else '2026-10-1' || id end"
+    key = "if(id = 7, cast(x'ff' as string), 'pump')"
+    rows = session.range(10).selectExpr(f"{key} key", f"cast({day} as {clock}) time", "1.0 value")
+    rows.write.parquet(str(tmp_path / "in"))
+    readings = session.readStream.schema(rows.schema).parquet(str(tmp_path / "in"))
+    writer = spark.forecast(readings, spark_job.model(), buckets=1).writeStream
+    query = writer.trigger(availableNow=True).start(
+        str(tmp_path / "out"), checkpointLocation=str(tmp_path / "state")
+    )
+    query.awaitTermination()
+    ((name, metric),) = query.recentProgress[0].observedMetrics.items()
+    assert name.startswith("streamrbf_passed_over") and metric["rows"] == 3
+    origins = session.read.parquet(str(tmp_path / "out")).selectExpr("day(origin)").collect()
+    assert [row[0] for row in origins] == [19] * 3
+
+
+def test_the_state_of_a_query_from_format_1_migrates():
+    model = scenarios.forecaster()
+    identity = (
+        "buckets=4, string keys and "
+        "{'horizon': 3, 'period': 19, 'known_ahead': None, 'lags': None, "
+        "'input_lags': 1, 'max_units': 4, 'history': 100, 'knots': None}"
+    )
+    saved, updates = (identity, (scenarios.HERE / "1" / "Fleet.rbf").read_bytes()), []
+    state = SimpleNamespace(exists=True, get=saved, update=updates.append)
+    job = spark._Job(
+        model, ["key", "time", "value"], False, None, 0.9, spark._identity(model, 4, "string")
+    )
+    rows = pd.DataFrame({"bucket": 0, "key": "one", "time": [300.0, 301.0], "value": 0.5})
+    assert (pd.concat(job.run_trigger(0, [rows], state))["key"] == "one").sum() == 3
+    assert b'"streamrbf_format": 2' in updates[0][1]

@@ -15,7 +15,10 @@ def band_warning(held: float, level: float, trials: float) -> str:
     chance = 2 * np.sqrt(level * (1 - level) / max(trials, 1))
     if 1 - held <= max(_TOLERATED * (1 - level), 1 - level + chance):
         return ""
-    return f"The band held only {held:.0%}, where it should hold {100 * level:g}%. Expect larger errors than it shows."
+    return (
+        f"The band held only {held:.0%}, where it should hold {100 * level:g}%. Expect larger "
+        "errors than it shows."
+    )
 
 
 def summary(tables: list[pd.DataFrame], level: float) -> str:

@@ -36,7 +36,7 @@ class Saved:
         return name
 
     def check_target(self, found: str, names: Iterable[str] = ()) -> None:
-        """Note the target, or refuse another one. `names` are all that there were to choose from."""
+        """Note the target, or refuse another one. `names` are all that it could have been."""
         known = self.notes.setdefault("target", found)
         nameless = _NAMELESS.fullmatch(known) or _NAMELESS.fullmatch(found)
         by_number = known.startswith("column ") and found.startswith("column ")

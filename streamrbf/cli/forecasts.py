@@ -78,10 +78,9 @@ def run(model: Any, log: Log, asked: Question) -> tuple[pd.DataFrame, list[Senso
     """
     groups = np.zeros(len(log.blank)) if log.keys is None else log.keys.codes
     coming = pd.Series(log.blank[::-1]).groupby(groups[::-1]).cummin().to_numpy()[::-1]
-    if (horizon := asked.horizon) is None:
-        given = pd.Series(coming).groupby(groups).sum().min() if models.names_ahead(model) else 0
-        horizon = min(given or np.inf, models.pattern_of(model).horizon)
-    asked = replace(asked, horizon=int(horizon))
+    given = int(pd.Series(coming).groupby(groups).sum().min()) if models.names_ahead(model) else 0
+    own = models.pattern_of(model).horizon
+    asked = replace(asked, horizon=asked.horizon or min(given or own, own))
     past, future = log.rows(~coming), log.rows(coming)
     if log.keys is not None:
         return _run_fleet(model, past, future, asked)
@@ -214,7 +213,7 @@ def _further_columns(model: Any, asked: Question, **given: Any) -> dict[str, np.
 
 def alerts(table: pd.DataFrame, asked: Question) -> list[str]:
     """Say when each limit is more likely than not to have been passed."""
-    lines, when = [], "time" if "time" in table else "step"
+    lines, (column, when) = [], ("time", "") if "time" in table else ("step", "step ")
     for side, limit in (("above", asked.above), ("below", asked.below)):
         if limit is None:
             continue
@@ -222,7 +221,9 @@ def alerts(table: pd.DataFrame, asked: Question) -> list[str]:
         firsts = likely.drop_duplicates("key") if "key" in table else likely[:1]
         for row in firsts[:_MOST_ALERTS].to_dict("records"):
             sensor = repr(row["key"]) if "key" in row else "it"
-            lines.append(f"Alert: {sensor} is likely to be {side} {limit:g} by {when} {row[when]}.")
+            lines.append(
+                f"Alert: {sensor} is likely to be {side} {limit:g} by {when}{row[column]}."
+            )
         if len(firsts) > _MOST_ALERTS:
             lines.append(f"So are {len(firsts) - _MOST_ALERTS:,} more.")
         elif firsts.empty:

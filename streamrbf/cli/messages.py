@@ -1,4 +1,4 @@
-"""Writing to stdout and stderr: whole lines, no control characters, and no wait that is for ever."""
+"""Writing to stdout and stderr: whole lines, no control characters, and no endless wait."""
 
 import io
 import os

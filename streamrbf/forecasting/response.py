@@ -36,6 +36,7 @@ RATES = 1 / np.array([1.0, 1, 2, 4, 8, 16, 48, 150])  # The second lane is the v
 SOURCES = np.array([0.0, 4, 6, 0, 0, 0, 4, 6])  # The lane that each value and unit reads,
 CENTERS = np.array([0.0, 0, 0, -1, 0, 1, 0, 0])
 N_STRAIGHT = 3  # and how many of them are plain values.
+ROUNDING = 0.01  # Of a unit's corner, which may be as sharp as a thermostat's.
 N_ROWS = 6  # Of terms for each input.
 MAIN, SIDE = 0.04, 0.008  # Prior variances, over the series' own.
 SEEN, MEAN, SCALE, BASELINE, NOISE, CROSS, ERROR = range(7)  # The sums.
@@ -45,7 +46,8 @@ SEEN, MEAN, SCALE, BASELINE, NOISE, CROSS, ERROR = range(7)  # The sums.
 def start_response(state: Forecaster) -> None:
     for term in range(len(state.inputs.baseline)):
         row = term // LANES % N_ROWS
-        variance = 1.0 if term % (LANES * N_ROWS) == 0 else MAIN if row < 3 else SIDE
+        present = term % (LANES * N_ROWS) == 0 or (row == 1 and N_STRAIGHT <= term % LANES < 6)
+        variance = 1.0 if present else MAIN if row < 3 else SIDE
         reset_term(state.inputs.regression, term, variance)
 
 
@@ -73,7 +75,7 @@ def _terms(state: Forecaster, averages: Array, step: float, out: Array) -> None:
     for i in range(state.plan.n_ahead):
         work[0, k] = clipped((averages[i, k] - scales.mean[i]) * scales.inverse[i], splat(FARTHEST))
         z = pick(work[0], lanes(SOURCES)) - lanes(CENTERS)
-        units = sqrt(0.25 + z * z) - 1.0 if state.plan.max_units else splat(0.0)
+        units = sqrt(ROUNDING + z * z) - 1.0 if state.plan.max_units else splat(0.0)
         values = where(positions(k) < float(N_STRAIGHT), z, units)
         out[block(LANES * N_ROWS * i)] = lanes(work[0])
         for row in range(1, N_ROWS):

@@ -60,3 +60,43 @@ def tank():
     level = 20 + 5 * np.sin(hours * np.pi / 12) + 0.2 * draw.normal(size=400)
     times = pd.date_range("2024-06-01", periods=400, freq="h")
     return pd.DataFrame({"time": times, "level": level.round(3), "flow": draw.random(400).round(3)})
+
+
+class Historian:
+    """Tags that are stored on change, ten seconds past the minute, and a result each half hour."""
+
+    def __init__(self, n=1500):
+        draw, times = np.random.default_rng(0), pd.date_range("2025-03-01", periods=n, freq="min")
+        tags = pd.DataFrame(draw.normal(size=(n, 2)), times, ["TI101", "FI102"])
+        tags = tags.ewm(span=30, adjust=False).mean() * 8 + np.array([150, 80])
+        self.tags = tags.round({"TI101": 2, "FI102": 0}).assign(
+            PI103=(3 + 0.1 * draw.normal(size=n)).round(2)
+        )
+        lab = (
+            5
+            + 0.6 * (self.tags["TI101"].shift(12) - 150)
+            - 0.2 * (self.tags["FI102"].shift(1) - 80)
+        )
+        self.lab = (lab + 0.02 * draw.normal(size=n))[30::30].round(2)
+
+    def readings(self):
+        long = self.tags.where(self.tags.diff() != 0).stack().dropna()
+        long = long.rename_axis(["time", "tag"]).rename("value").reset_index()
+        bad = long.index % 500 == 499
+        return long.assign(
+            time=long["time"] + pd.Timedelta("10s"),
+            value=long["value"].mask(bad, 0.0),
+            quality=np.where(bad, "Bad", "Good"),
+        )
+
+    def write(self, until=-1):
+        end, readings = self.tags.index[until], self.readings()
+        readings[readings["time"] < end].to_csv("tags.csv", index=False)
+        lab = self.lab.rename_axis("sampled").rename("sulfur").reset_index()
+        lab["reported"] = lab["sampled"] + pd.Timedelta("45min")
+        lab[lab["reported"] < end].to_csv("lab.csv", index=False)
+
+
+@pytest.fixture
+def historian():
+    return Historian()

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 import streamrbf
 from streamrbf import Fleet, RBFForecaster, RBFRegressor, SlidingWindow, load, save
+from streamrbf.cli import checkpoints
 from streamrbf.cli.report.findings import find_faults
 
 FORECAST = "forecast log.csv --target level --horizon 3"
@@ -134,7 +136,8 @@ def test_the_report_is_one_page_in_which_names_stay_text(command, tank):
     page = Path("page.html").read_text()
     assert "&lt;script&gt;level" in page and "<script" not in page
     assert page.count("<svg") == 5 and "nan" not in page
-    assert not any(link in page for link in ("src=", "href=", "url("))
+    assert not re.findall(r'src=|href="[^#]|url\([^#]', page)
+    assert "Cycles in use: 24 steps (1 d), 168 steps (7 d)." in page
 
 
 @pytest.mark.parametrize("rows", [1, 2, 5])
@@ -181,3 +184,85 @@ def test_a_wrong_last_stamp_does_not_lock_a_saved_model_out(command, tank):
     command("forecast first.csv --target level --save model")
     command("forecast rest.csv --target level --load model --save model")
     assert streamrbf.load("model").last_time == table["time"].iloc[-1]
+
+
+@pytest.fixture
+def heating():
+    """A load that rises to either side of 16 degrees, with tomorrow's temperatures filled in."""
+    draw, hours = np.random.default_rng(0), np.arange(720)
+    temp = 16 + 6 * np.sin(hours * np.pi / 12) + 5 * draw.normal(size=30).repeat(24)
+    load = 100 + 4 * np.abs(temp - 16)
+    times = pd.date_range("2025-01-01", periods=720, freq="h")
+    level = pd.Series(load + draw.normal(size=720)).where(hours < 696)
+    return pd.DataFrame({"time": times, "temp": temp, "level": level}), load[696:]
+
+
+@pytest.mark.parametrize("key", ["", "--key tag"])
+def test_inputs_known_ahead_come_from_the_rows_without_a_target(command, heating, key):
+    table, truth = heating
+    table.assign(tag="a").to_csv("log.csv", index=False)
+    line = f"forecast log.csv --target level {key}"
+    result = command(f"{line} --known-ahead temp --save model")
+    assert result.table()["time"][0] == "2025-01-30 00:00:00"
+    assert np.abs(result.table()["forecast"] - truth).mean() < 2.5
+    assert command(f"{line} --load model").out == result.out
+    assert "lower --horizon" in command(f"{line} --load model --horizon 30", code=1).err
+    assert command(f"{line} --inputs temp").table()["time"][0] == "2025-01-30 00:00:00"
+
+
+def test_quantiles_and_an_alert(forecast, tank):
+    result = forecast(tank, "--quantiles 0.95,0.05 --above 17 --below 0 --horizon 12")
+    table = result.table()
+    assert table["q0.05"].tolist() == pytest.approx(table["lower"].tolist())
+    assert table["chance_above"].iloc[[0, -1]].round().tolist() == [0, 1]
+    assert "Alert: it is likely to be above 17 by 2024-06-17 22:00:00." in result.err
+    assert "The chance of a reading below 0 is 0%." in result.err
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_zone_tells_the_repeated_hour_apart(forecast, tank, order):
+    times = pd.date_range("2024-10-12", periods=403, freq="h", tz="Europe/Berlin")
+    local = tank.assign(time=times[:400].tz_localize(None))[::order]
+    result = forecast(local, "--zone Europe/Berlin --report page.html")
+    assert "Read 400 rows" in result.err and "no gaps" in result.err
+    assert result.table()["time"].tolist() == list(map(str, times[400:]))
+    assert result.out == forecast(tank.assign(time=times[:400]), "--zone Europe/Berlin").out
+    assert str(times[400]) in Path("page.html").read_text()
+
+
+def test_a_band_that_held_badly_is_mentioned(forecast, tank):
+    assert "held only" not in forecast(tank).err
+    growing = np.random.default_rng(0).normal(size=400) * 10.0 ** (np.arange(400) // 5)
+    assert "held only" in forecast(tank.assign(level=growing), "--report page.html").err
+    assert "held only" in Path("page.html").read_text()
+
+
+def test_a_checkpoint_keeps_to_its_target(forecast, command, tank):
+    first = forecast(tank, "--save model").out
+    assert command("forecast log.csv --load model").out == first
+    assert (
+        "has learned 'level'" in command("forecast log.csv --target flow --load model", code=1).err
+    )
+    line, lines = "stream --checkpoint model", '{"time": "2025-01-01", "flow": 1}'
+    assert "has learned 'level'" in command(line, stdin=lines, code=1).err
+    assert "Target: 'level'" in command("inspect model").out
+
+
+def test_saving_spares_other_files_and_other_writers(forecast, tank):
+    Path("notes").write_text("mine")
+    assert "not a checkpoint" in forecast(tank, "--save notes", code=1).err
+    assert Path("notes").read_text() == "mine"
+    with checkpoints.opened(None, Path("model")):
+        assert "Another streamrbf is writing" in forecast(tank, "--save model", code=1).err
+    forecast(tank, "--save model")
+
+
+def test_control_characters_reach_no_terminal(command, tank):
+    name = "level\x1b[2J\x9b"
+    tank.rename(columns={"level": name}).assign(tag="a\x1b]0;b\x07").to_csv("log.csv", index=False)
+    results = [
+        command(f"{FORECAST} --key tag --save model --above 0"),
+        command("inspect model"),
+        command("forecast --target level", "no\x1b[2Jfile", code=1),
+    ]
+    assert not re.findall("[\x1b\x07\x9b]", "".join(r.out + r.err for r in results))

@@ -48,6 +48,32 @@ SAME_LOG = {
     "total": CLEAN + "Total,1238.35\n,\n",
     "comment": CLEAN.replace("2.6\n", "2.6\n# restarted\n   \n"),
     "event row": CLEAN.replace("2.6\n", "2.6\n2024-06-09 22:14,\n"),
+    "tabs and spaces": log_text("Date Time\tTank Level (m)", "{t:%d %m %Y %H:%M}\t{y}"),
+    "weekdays": log_text(row='"{t:%a, %d %b %Y %H:%M}",{y}'),
+    "as date prints": log_text(row="{t:%a %b %d %H:%M:%S %Y},{y}"),
+    "row names": log_text('"date","level"', '"r{t.hour}",{t},{y}'),
+    "row names and spaces": log_text('"date" "level"', '"{t.hour}" "{t}" {y}'),
+    "prose": log_text(
+        "From a service, its stations, and their keepers\n\n# STN,YYYYMMDD, HH, level, U",
+        " 260,{t:%Y%m%d}, {t.hour}, {y}, 80",
+    ),
+    "date and hour": log_text("date;hour;level", "{t:%d.%m.%Y};{t.hour};{y}"),
+    "five columns": log_text("#YY MM DD hh mm level", "{t:%Y %m %d %H %M} {y}"),
+    "day before month": log_text("Tag,Monat,Jahr,Stunde,level", "{t:%d,%m,%Y,%H},{y}"),
+    "day of year": log_text("year,doy,hhmm,level", "{t:%Y,%j,%H%M},{y}"),
+    "parts and a clock": log_text("year,month,day,time,level", "{t:%y,%m,%d,%H:%M},{y}"),
+    "parts by other names": log_text("an,mois,jour,h_,level", "{t:%Y,%m,%d,%H},{y}"),
+    "compact under any name": log_text("STATION;MESS;level", "44;{t:%Y%m%d%H};{y}"),
+    "units": log_text(row="{t},{y} m³/h"),
+    "units and commas": log_text("time;level", "{t};{y}°C", comma=True),
+    "money": log_text(row="{t},${y}"),
+    "json lines": log_text("", '{{"time": "{t}", "level": {y}}}'),
+    "json": pd.DataFrame({"time": TIMES, "level": LEVELS}).to_json(
+        orient="records", date_format="iso"
+    ),
+    "late sign": ("time,level,note\n" + "\n" * 300 + CLEAN[11:].replace("3.25", "3.25,5 °C"))
+    .replace("\n2", ",\n2")
+    .encode("cp1252"),
     "thousands": CLEAN.replace("1234.5", '"1,234.5"').replace("-2.0", "\u22122.0"),
 }
 
@@ -215,3 +241,49 @@ def test_a_blank_line_in_a_lone_column_is_a_missing_reading(read):
 def test_a_code_among_ordinary_values_is_a_reading(read):
     assert read("level\n-200\n-150\n-90\n0\n40\n100\n").target.count() == 6
     assert read("level\n999\n0\n0\n999\n0\n0\n").target.count() == 6
+
+
+@pytest.mark.parametrize("ending", ["gz", "bz2", "xz", "zip"])
+def test_compressed_files(tmp_path, ending):
+    path = tmp_path / f"log.csv.{ending}"
+    pd.DataFrame({"time": TIMES, "level": LEVELS}).to_csv(path, index=False)
+    assert read_log(path, ReadOptions("level")).target.tolist() == LEVELS
+    path.write_bytes(path.read_bytes()[:40])
+    with pytest.raises(InputError, match="damaged"):
+        read_log(path, ReadOptions("level"))
+
+
+@pytest.mark.parametrize(
+    "kind", ["timestamp[ms][pyarrow]", "date32[pyarrow]", "dates", "period[D]"]
+)
+def test_parquet_with_other_kinds_of_time(tmp_path, kind):
+    days = pd.date_range("2024-06-09", periods=4)
+    index = days.date if kind == "dates" else pd.Series(days).astype(kind)
+    pd.DataFrame({"level": LEVELS}, index=index)[::-1].to_parquet(tmp_path / "log")
+    log = read_log(tmp_path / "log", ReadOptions("level"))
+    assert (log.target.tolist(), list(log.times)) == (LEVELS, list(days))
+
+
+def test_a_preamble_with_numbers_and_a_name_too_many(read):
+    head = "Measurement\t\nChannels\t2\t\t\nDelta\t0.1\t0.1\t\nX\tforce\tlevel\tComment\n"
+    assert read(head + "".join(f"\t1.5\t{y}\n" for y in LEVELS * 5)).target.tolist() == LEVELS * 5
+
+
+def test_words_are_gaps_and_are_listed(read):
+    log = read(CLEAN.replace("-2.0", "unavailable").replace("1234.5", "I/O Timeout"))
+    assert log.target.tolist() == [2.6, 3.25]
+    assert "took 'unavailable', 'I/O Timeout' as no reading in 2 cells" in log.summary
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (log_text(row="{t},{y} °C").replace("3.25 °C", "3.25 °F"), "line 5.*not in the unit"),
+        (log_text(row="{t},{y} kW").replace("3.25 kW", "3.25 MW"), "line 5.*not in the unit"),
+        (log_text("n,level", "week {t.hour} of 2024 part 1,{y}"), "--time-format"),
+        (log_text(row="{t},open"), "line 2: 'open'"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)

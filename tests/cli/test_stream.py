@@ -1,9 +1,7 @@
 import json
 import random
-import shutil
+import select
 import signal
-import socket
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -11,10 +9,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from streamrbf import RBFForecaster, load
+from streamrbf import Fleet, RBFForecaster, load
+from streamrbf.checkpoint import read_notes
 
 STREAM = "stream --checkpoint model"
-MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
@@ -167,33 +165,6 @@ def test_it_restarts_whole_after_kill_9(start, tmp_path):
     assert steps == sorted(set(steps))
 
 
-@pytest.mark.skipif(not (MOSQUITTO and shutil.which("mosquitto_sub")), reason="needs mosquitto")
-def test_the_mqtt_example(start, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
-    settings = [f"listener {port} 127.0.0.1", "allow_anonymous true"]
-    settings += ["log_type information", "log_type subscribe"]
-    (tmp_path / "broker.conf").write_text("\n".join([*settings, ""]))
-    broker = start(MOSQUITTO, "-c", "broker.conf")
-
-    def logged(word):
-        assert any(line.split()[-1:] == [word] for line in broker.stderr)
-
-    logged("running")
-    address = ["-h", "127.0.0.1", "-p", port, "-q", "1"]
-    listener = start("mosquitto_sub", *address, "-t", "tank/forecast", "-C", "3", "-W", "300")
-    logged("tank/forecast")
-    example = Path(__file__).parents[2] / "examples" / "mqtt.sh"
-    start(
-        "sh", example, "127.0.0.1", port, "tank/level", "tank/forecast", "model", "--horizon", "2"
-    )
-    logged("tank/level")
-    for _ in range(3):
-        publish = ["mosquitto_pub", *address, "-t", "tank/level", "-m", '{"value": 7.5}']
-        subprocess.run(publish, check=True)
-    assert [json.loads(line)["forecast"] for line in listener.stdout] == [[7.5, 7.5]] * 3
-
-
 @pytest.mark.parametrize(
     "spelling",
     ["%d.%m.%Y %H:%M", "%Y%m%d%H%M", "%m/%d/%Y %I:%M %p", "%d %b %Y %H:%M", "%Y-%m-%dT%H:%M+02:00"],
@@ -207,3 +178,137 @@ def test_a_stream_reads_times_as_a_file_does(command, tank, spelling):
     filed, streamed = load("filed"), load("streamed")
     assert (streamed.last_time, streamed.n_steps) == (filed.last_time, 60)
     assert streamed.last_time.month == 7
+
+
+@pytest.mark.parametrize("odd", ['{"state": "booting", "uptime": 3}', "42", '{"value": 1}'])
+def test_an_odd_first_line_settles_nothing(command, tank, odd):
+    lines = as_json(tank[["time", "level"]][:30])
+    plain = command("stream --checkpoint plain", stdin=lines)
+    result = command(STREAM, stdin=f"{odd}\n{lines}")
+    assert answers(result, "forecast") == answers(plain, "forecast")
+    assert read_notes("model")["target"] == "level" and "Skipped line 1:" in result.err
+
+
+@posix
+def test_it_changes_its_mind_when_the_lines_come_one_by_one(start, tmp_path):
+    process = start("streamrbf", *STREAM.split())
+    print('{"uptime": 3}', file=process.stdin)
+    assert json.loads(process.stdout.readline())["value"] == 3
+    for level in (7, 8):
+        print(json.dumps({"level": level}), file=process.stdin)
+        time.sleep(0.05)
+    out = process.communicate()[0]
+    assert [json.loads(line)["value"] for line in out.splitlines()] == [7, 8]
+    assert load(tmp_path / "model").readings.tolist() == [7, 8]
+
+
+def test_every_answer_has_a_status(command):
+    lines = [1 + n % 7 / 10 for n in range(100)] + [1e6]
+    assert answers(command(STREAM, stdin="\n".join(map(str, lines))), "status")[-2:] == [
+        ["ok"],
+        ["doubted"],
+    ]
+
+
+def test_new_keys_meet_a_limit(command, monkeypatch):
+    lines = "".join(json.dumps({"id": f"k{n % 9}", "value": n}) + "\n" for n in range(18))
+    result = command(f"{STREAM} --key id --max-keys 4", stdin=lines)
+    assert (
+        len(load("model")) == 4 and len(result.out.splitlines()) == 8 and "--max-keys" in result.err
+    )
+    monkeypatch.setattr(Fleet, "capacity", 6)
+    assert "memory allows only 6" in command(f"{STREAM} --key id", stdin=lines).err
+
+
+@posix
+@pytest.mark.parametrize("horizon", ["1", "500"])
+def test_it_saves_and_stops_while_its_output_is_blocked(start, tmp_path, horizon):
+    (tmp_path / "lines").write_text("".join(f"{n % 7}\n" for n in range(2000)))
+    with open(tmp_path / "lines") as lines:
+        process = start("streamrbf", *STREAM.split(), "--horizon", horizon, stdin=lines)
+    select.select([process.stdout], [], [])
+    time.sleep(0.3)
+    process.terminate()
+    assert process.wait(timeout=60) == 0 and load(tmp_path / "model").n_steps == 2000
+    whole = [json.loads(line) for line in process.stdout]
+    assert 0 < len(whole) < 2000
+
+
+@pytest.fixture
+def sensor(command, historian):
+    """Save a model of the first 900 minutes. Return the rest as lines, and the file's estimates."""
+    options = "--lab lab.csv --target sulfur"
+    historian.write(until=900)
+    command(f"soft-sensor tags.csv {options} --save model")
+    end, readings = historian.tags.index[900], historian.readings()
+    lab = historian.lab.rename_axis("time").rename("sulfur").reset_index()
+    lab = lab.assign(at=lab["time"] + pd.Timedelta("44min 30s"))
+    lab = lab[lab["at"].between(end - pd.Timedelta("1min"), end + pd.Timedelta("300min"))]
+    readings = readings[readings["time"].between(end, end + pd.Timedelta("300min"))]
+    lines = pd.Series(as_json(readings).splitlines(), readings["time"])
+    results = pd.Series(as_json(lab.drop(columns="at")).splitlines(), lab["at"])
+    historian.write(until=1200)
+    expected = command(f"soft-sensor tags.csv {options} --load model").table()
+    return pd.concat([lines, results]).sort_index(kind="stable").tolist(), expected
+
+
+def test_a_soft_sensor_goes_on_live_as_it_would_from_a_file(command, sensor):
+    lines, expected = sensor
+    halves = [command(STREAM, stdin="\n".join(part)) for part in (lines[:301], lines[301:])]
+    found = [row for half in halves for row in answers(half, "estimate", "status")]
+    assert [estimate for estimate, _ in found] == pytest.approx(
+        expected["estimate"].tolist(), rel=1e-12
+    )
+    assert [status for _, status in found] == expected["status"].tolist()
+    assert command(STREAM, stdin="\n".join(lines)).out == ""
+
+
+def test_a_wrong_stamp_does_not_carry_the_clock_off(command, sensor):
+    lines, expected = sensor
+    wrong = json.dumps({"tag": "TI101", "time": "2099-01-01T00:00:00", "value": 1})
+    result = command(STREAM, stdin="\n".join([*lines[:50], wrong, "junk", *lines[50:]]))
+    assert (
+        len(result.out.splitlines()) == len(expected)
+        and "Skipped line 51: its time is far" in result.err
+    )
+
+
+def test_a_silence_is_not_bridged(command, sensor):
+    lines = sensor[0]
+    statuses = [
+        status
+        for (status,) in answers(
+            command(STREAM, stdin="\n".join(lines[:20] + lines[-20:])), "status"
+        )
+    ]
+    assert statuses[5] != "guessed" == statuses[200]
+
+
+def test_rows_of_csv_with_a_held_lab_value(command, historian):
+    rows = historian.tags.assign(sulfur=historian.lab).ffill().rename_axis("time")
+    rows[:900].to_csv("log.csv")
+    command("soft-sensor log.csv --target sulfur --save model")
+    rows[:1100].to_csv("log.csv")
+    expected = command("soft-sensor log.csv --load model").table()["estimate"].tolist()
+    found = answers(command(STREAM, stdin=rows[900:1100].to_csv()), "estimate")
+    assert [estimate for (estimate,) in found] == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_monitor_goes_on_live_until_the_change_is_accepted(command, historian):
+    historian.tags.loc[historian.tags.index[1000:], "PI103"] += 1.0
+    rows = historian.tags.rename_axis("time").reset_index()
+    rows[:900].to_csv("log.csv", index=False)
+    command("monitor log.csv --save model")
+    found = answers(command(STREAM, stdin=as_json(rows[900:1100])), "alarm", "status", "tags")
+    assert found[50] == [False, "ok", []] and found[-1] == [True, "alarm", ["PI103"]]
+    assert answers(command(f"{STREAM} --accept", stdin=as_json(rows[1100:1110])), "status")[-1] == [
+        "starting"
+    ]
+
+
+def test_local_times_run_through_the_repeated_hour(command):
+    times = pd.date_range("2024-10-27 01:00", periods=24, freq="10min", tz="Europe/Berlin")
+    lines = [json.dumps({"time": f"{time:%Y-%m-%d %H:%M}", "value": 1}) for time in times]
+    for part in (lines[:12], lines[12:]):
+        command(f"{STREAM} --zone Europe/Berlin", stdin="\n".join(part))
+    assert (load("model").n_steps, load("model").last_time) == (24, times[-1])

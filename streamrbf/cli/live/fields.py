@@ -8,7 +8,7 @@ from typing import Any
 from streamrbf.cli.reading import ReadOptions, find_column
 from streamrbf.cli.reading.cells import NO_READING, TIMES, Kind, decimal_sign, kind_of, tidy
 from streamrbf.cli.reading.codes import missing_codes
-from streamrbf.cli.reading.columns import find_inputs
+from streamrbf.cli.reading.columns import find_inputs, is_same_name
 from streamrbf.cli.reading.numbers import parse_number
 from streamrbf.cli.reading.time_columns import is_time_name
 from streamrbf.cli.reading.times import per_second
@@ -25,14 +25,22 @@ class Fields:
     time: list[Any]  # None, one, or the date and the time of day.
     time_name: str
     key: Any
+    target_name: str
     summary: str
 
 
-def choose_fields(names: list[str], row: Mapping[Any, Any], options: ReadOptions) -> Fields:
-    """Choose by a first line. `names` are the names of `row`'s cells, or empty texts."""
+def choose_fields(
+    names: list[str], row: Mapping[Any, Any], options: ReadOptions, learned: str
+) -> Fields:
+    """Choose by a first line. `names` are the names of `row`'s cells, or empty texts.
+
+    `learned` is the saved model's target, if that is known.
+    """
     places, kinds = list(row), [kind_of(str(cell)) for cell in row.values()]
     key = None if options.key is None else find_column(options.key, names, "--key")
     target = find_column(options.target, names, "--target") if options.target else None
+    if target is None and learned:
+        target = next((at for at, name in enumerate(names) if is_same_name(name, learned)), None)
     inputs = find_inputs(options.inputs or (), names)
     free = [at for at in range(len(names)) if at not in (key, target, *inputs)]
     if options.time is None:
@@ -63,6 +71,7 @@ def choose_fields(names: list[str], row: Mapping[Any, Any], options: ReadOptions
         [places[at] for at in (time, clock) if at is not None],
         "" if time is None else names[time],
         None if key is None else places[key],
+        names[target] or "value",
         f"Forecasting {labels[target]!r} {order}.",
     )
 

@@ -2,25 +2,23 @@
 
 import csv
 import itertools
-import json
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from streamrbf.cli.live import records
 from streamrbf.cli.live.fields import CellReader, Fields, choose_fields
-from streamrbf.cli.messages import say
+from streamrbf.cli.live.records import stamp
 from streamrbf.cli.models import check_inputs
 from streamrbf.cli.reading import ReadOptions
 from streamrbf.cli.reading.cells import VALUES, Kind, kind_of, tidy
 from streamrbf.cli.reading.layout import filled_width
-from streamrbf.cli.reading.times import NO_TIME, Parser, choose_parser
+from streamrbf.cli.reading.times import NO_TIME
 
-MAX_LINE = 1_000_000  # Characters.
 _MOST_HEADERS = 20
-_PATIENCE = 100  # If this many lines fail before any is read, the options are wrong.
 
 
 @dataclass
@@ -39,62 +37,64 @@ Line = tuple[int, str | None, list[Any], list[float]]  # Its number, key, time c
 
 
 class LineReader:
-    """The first line that can be read settles the format and the fields."""
+    """The first line that can be read settles the format and the fields.
 
-    def __init__(self, options: ReadOptions, inputs: list[Hashable], last_time: Any) -> None:
-        if isinstance(last_time, float) and not options.time_format and abs(last_time) < 1e7:
-            options = replace(options, time_format="number")  # Never a spreadsheet's days.
-        self.options, self.learned_inputs, self.timed = options, inputs, last_time is not None
-        self.parse: Parser | None = None
+    `target`, `inputs` and `last_time` are the saved model's. `bad` gets the lines that fail.
+    """
+
+    def __init__(
+        self, options: ReadOptions, target: str, inputs: list[Hashable], last_time: Any
+    ) -> None:
+        self.options, self.target, self.learned_inputs, self.last_time = (
+            options,
+            target,
+            inputs,
+            last_time,
+        )
+        self.clock: records.TimeReader | None = None
         self.cells = CellReader(options)
         self.fields: Fields | None = None
-        self.split: Callable[[str], Any] = _split_json
+        self.names: list[str] = []
+        self.split: Callable[[str], Any] = records.split_json
         self.headers: list[str] = []  # A logger writes them again when it restarts.
         self.separator: str | None = None
-        self.width = self.line = self.skipped = 0
+        self.bad: list[tuple[int, str]] = []
 
-    def read(self, lines: list[str]) -> Batch | None:
+    def read(self, lines: Iterable[tuple[int, str]]) -> Batch | None:
         batch: list[Line] = []
-        for self.line, text in enumerate(lines, self.line + 1):  # noqa: B020
+        for line, text in lines:
             try:
-                if len(text) > MAX_LINE:
-                    raise ValueError(f"it is longer than {MAX_LINE:,} characters.")
+                records.check_length(text)
                 if not text or text.isspace() or text in self.headers:
                     continue
                 if self.fields is None:
-                    batch += self._begin(text)
+                    batch += self._begin(line, text)
                 else:
-                    batch.append(self._pick(self.split(text), self.fields))
+                    batch.append(self._pick(line, self.split(text), self.fields))
             except (ValueError, csv.Error) as error:
-                self.skipped += 1
-                say(f"Skipped line {self.line}: {error}")
-                if self.fields is None and self.skipped >= _PATIENCE:
-                    raise ValueError(
-                        f"None of the first {self.line} lines could be read."
-                    ) from None
+                self.bad.append((line, str(error)))
         return self._timed(batch) if batch else None
 
     def _timed(self, batch: list[Line]) -> Batch | None:
         """Read the times of the lines, all at once, and leave out those that have none."""
-        times = self.parse and self.parse(_cells([line[2] for line in batch]))
+        times = self.clock.read([line[2] for line in batch]) if self.clock else None
         if times is not None and times.hasnans:
-            for at in np.flatnonzero(times.isna()):
-                self.skipped += 1
-                say(f"Skipped line {batch[at][0]}: {_stamp(batch[at][2])!r:.60} {NO_TIME}")
+            for line, _, cells, _ in itertools.compress(batch, times.isna()):
+                self.bad.append((line, f"{stamp(cells)!r:.60} {NO_TIME}"))
             batch, times = list(itertools.compress(batch, times.notna())), times.dropna()
         if not (batch and self.fields):
             return None
         lines, keys, cells, numbers = map(list, zip(*batch, strict=True))
-        stamps = list(map(_stamp, cells)) if self.parse else []
+        stamps = list(map(stamp, cells)) if self.clock else []
         return Batch(list(self.fields.inputs), lines, keys, stamps, times, np.array(numbers))
 
-    def _begin(self, text: str) -> list[Line]:
-        if text.lstrip().startswith(("{", "[")):
-            self.split = _split_json
+    def _begin(self, number: int, text: str) -> list[Line]:
+        if records.is_json(text):
+            self.split = records.split_json
             row: dict[Any, Any] = self.split(text)
             names = list(row)
         else:
-            self.separator = self._find_separator(text)
+            self.separator = records.find_separator(text, self.options.decimal)
             cells = self._cells(text)
             if not any(kind_of(cell) in VALUES for cell in cells):
                 if len(self.headers) == _MOST_HEADERS or kind_of(text) is Kind.EMPTY:
@@ -102,29 +102,17 @@ class LineReader:
                 self.headers.append(text)
                 return []
             names = self._find_names(cells)
-            self.split, self.width = self._split_csv, len(names)
+            self.split = lambda text: records.fitted(self._cells(text), len(names))
             row = dict(enumerate(self.split(text)))
-        fields = choose_fields(names, row, self.options)
+        fields = choose_fields(names, row, self.options, self.target)
         check_inputs(self.learned_inputs, list(fields.inputs))
-        if self.timed and not fields.time and self.options.time is None:
+        if self.last_time is not None and not fields.time and self.options.time is None:
             raise ValueError("it has no time, and the saved model goes by time. Give --time.")
-        line = self._pick(row, fields)
+        line = self._pick(number, row, fields)
         if fields.time:
-            cells, quote = _cells([line[2]]), f"{_stamp(line[2])!r:.60}"
-            kind = kind_of(str(line[2][0]))
-            parse = choose_parser(cells, kind, fields.time_name, self.options, quote)
-            if parse(cells).hasnans:
-                raise ValueError(f"{quote} {NO_TIME}")
-            self.parse = parse
-        self.fields = fields
-        say(fields.summary)
+            self.clock = records.TimeReader(line[2], fields.time_name, self.options, self.last_time)
+        self.fields, self.names = fields, names
         return [line]
-
-    def _find_separator(self, text: str) -> str | None:
-        """Return the sign between cells, or None for spaces."""
-        signs = "\t;|" if self.options.decimal == "," and '"' not in text else "\t;|,"
-        spaced = len(text.split()) > 1 and all(kind_of(word) in VALUES for word in text.split())
-        return next((sign for sign in signs if sign in text), None if spaced else ";")
 
     def _find_names(self, cells: list[str]) -> list[str]:
         """Among the lines of words so far, tell the names from a banner and from units."""
@@ -148,44 +136,18 @@ class LineReader:
         return [""] * len(cells)
 
     def _cells(self, text: str) -> list[str]:
-        if '"' not in text:
-            return text.split(self.separator)
-        return next(csv.reader([text], delimiter=self.separator or " ", skipinitialspace=True))
+        return records.split_cells(text, self.separator)
 
-    def _split_csv(self, text: str) -> list[str]:
-        cells = self._cells(text)
-        if len(cells) != self.width and (len(cells) < self.width or any(cells[self.width :])):
-            raise ValueError(f"it has {len(cells)} cells, and the table has {self.width} columns.")
-        return cells[: self.width]
-
-    def _pick(self, row: Any, fields: Fields) -> Line:
+    def _pick(self, line: int, row: Any, fields: Fields) -> Line:
         number = self.cells.number
         try:
             numbers = [number(row[fields.target])]
             for place in fields.inputs.values():
                 numbers.append(number(row.get(place) if type(row) is dict else row[place]))
             key = None if fields.key is None else _key(row[fields.key])
-            return self.line, key, [row[place] for place in fields.time], numbers
+            return line, key, [row[place] for place in fields.time], numbers
         except KeyError as error:
             raise ValueError(f"it has no field {error}.") from None
-
-
-def _cells(rows: list[list[Any]]) -> pd.DataFrame:
-    return pd.DataFrame([[str(cell).strip() for cell in row] for row in rows], dtype=object)
-
-
-def _stamp(cells: list[Any]) -> Any:
-    return cells[0] if len(cells) == 1 else " ".join(map(str, cells))
-
-
-def _split_json(text: str) -> dict[str, Any]:
-    try:
-        row = json.loads(text)
-    except (ValueError, RecursionError):
-        row = None
-    if type(row) is not dict:
-        raise ValueError(f"{text!r:.60} is not a JSON object.")
-    return row
 
 
 def _key(cell: Any) -> str:

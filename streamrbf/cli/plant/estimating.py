@@ -1,5 +1,6 @@
 """Run a soft sensor over a plant's rows, and score it."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,18 @@ from streamrbf.cli.plant.running import note_stops, was_stopped
 from streamrbf.cli.plant.sampling import seconds
 
 BAND = ["estimate", "lower", "upper"]
-_REMEMBERED = 500  # Results, by which one that comes again is known.
+REMEMBERED = 500  # Results, by which one that comes again is known.
 _FARTHEST = 5  # Steps from a sample to its row.
 
 
 def is_news(notes: dict[str, Any], sampled: float, value: float) -> bool:
     """Whether a result is new or corrected, and of a running plant. If so, it is noted."""
     known, key = notes.setdefault("results", {}), repr(float(sampled))
-    forgotten = len(known) >= _REMEMBERED and sampled < float(next(iter(known)))
+    forgotten = len(known) >= REMEMBERED and sampled < float(next(iter(known)))
     if forgotten or known.get(key) == value or was_stopped(notes, sampled):
         return False
     known[key] = value
-    if len(known) > _REMEMBERED:
+    if len(known) > REMEMBERED:
         del known[next(iter(known))]
     return True
 
@@ -71,64 +72,77 @@ def estimate(
     level: float,
 ) -> tuple[SoftSensor, pd.DataFrame]:
     """Return the sensor, and a table of the new rows. `chosen` says that the inputs were named."""
-    sensor, rows, results = saved.model, new_rows(saved.model, export), results.sort_index()
+    sensor, rows = saved.model, new_rows(saved.model, export)
     if sensor is not None and lags and read_lags(lags) != sensor.lags:
         raise ValueError(f"{saved.path} has other --lags, which cannot change. Leave them out.")
     if export.times is None:
         results = results.set_axis(results.index + rows.index[0])
-    times, moments = rows.index, seconds(rows.index)
-    step = saved.notes.get("step", 1.0)
-    running = note_stops(saved.notes, rows)
-    sampled, last = seconds(results.index), sensor and sensor.last_time
-    drawn = (
-        pd.Index(moments).get_indexer(sampled, method="nearest", tolerance=_FARTHEST * step)
-        if len(rows)
-        else np.full(len(sampled), -1)
+    running, inputs = note_stops(saved.notes, rows), export.inputs
+    results = _placed(saved, results.sort_index(), rows.index, delay)
+    earlier, results = (
+        results[results["row"] < 0],
+        results[results["row"] >= 0].drop_duplicates("row", keep="last"),
     )
-    earlier = sampled <= (-np.inf if last is None else seconds(pd.Index([last]))[0])
-    inside = (
-        (drawn >= 0)
-        & ~earlier
-        & (sampled >= moments[:1].sum() - step / 2)
-        & (sampled <= moments[-1:].sum())
-    )
-    if outside := int((~inside & ~earlier).sum()):
-        say(f"Left out {count(outside, 'result')} from outside the time of the readings.")
-    news = np.array(
-        [
-            fits and is_news(saved.notes, *pair)
-            for fits, *pair in zip(inside | earlier, sampled, results["result"], strict=True)
-        ],
-        dtype=bool,
-    )
-    for time, value in results["result"][news & earlier].items():
-        take_result(sensor, value, time)
-    results, drawn = results[news & inside], drawn[news & inside]
-    due = laboratory.arrivals(results, delay, times, drawn) if len(rows) else drawn
-    inputs = export.inputs
+    drawn, due, values = (results[name].to_numpy() for name in ("row", "due", "result"))
     if sensor is None:
         if results.empty:
             raise ValueError("No lab result is from a time when the plant ran and has readings.")
         inputs = inputs if chosen else _without_lab_columns(rows[inputs], drawn)
         sensor = SoftSensor(read_lags(lags), max(int((due - drawn).max()), SoftSensor().max_delay))
     say(f"Inputs: {', '.join(map(repr, inputs))}.")
-    kept = np.diff(drawn, append=-1) != 0  # Of two results for one row, the later counts.
-    results, drawn, due = results["result"].to_numpy()[kept], drawn[kept], due[kept]
-    table = run_rows(
-        sensor,
-        rows[inputs],
-        running,
-        level,
-        dict(zip(times[drawn], results, strict=True)),
-        due - drawn,
-    )
-    measured = np.full(len(table), np.nan)
-    measured[drawn] = results
+    parts, arrivals = [], earlier["due"].clip(upper=len(rows))
+    for start, stop in itertools.pairwise([*sorted({0, *arrivals}), len(rows)]):
+        for time, value in earlier["result"][arrivals == start].items():
+            take_result(sensor, value, time)
+        own = (start <= drawn) & (drawn < stop)
+        labels = dict(zip(rows.index[drawn[own]], values[own], strict=True))
+        parts.append(
+            run_rows(
+                sensor,
+                rows[inputs].iloc[start:stop],
+                running[start:stop],
+                level,
+                labels,
+                (due - drawn)[own],
+            )
+        )
+    table, measured = pd.concat(parts), np.full(len(rows) + 1, np.nan)
     # Of the results that have come, the one to hold is that of the latest sample.
-    latest = np.full(len(table) + 1, -1)
-    np.maximum.at(latest, due.clip(max=len(table)), drawn)
-    held = np.r_[measured, np.nan][np.maximum.accumulate(latest)[:-1]]
-    return sensor, table[BAND].assign(measured=measured, status=table["status"], held=held)
+    measured[drawn], latest = values, np.full(len(rows) + 1, -1)
+    np.maximum.at(latest, due.clip(max=len(rows)), drawn)
+    held = measured[np.maximum.accumulate(latest)[:-1]]
+    return sensor, table[BAND].assign(measured=measured[:-1], status=table["status"], held=held)
+
+
+def _placed(
+    saved: Saved, results: pd.DataFrame, times: pd.Index, delay: str | None
+) -> pd.DataFrame:
+    """Return the results that are news, with the `row` of each sample and when each is `due`.
+
+    A row is negative if the saved model has had it.
+    """
+    step, sampled, moments = saved.notes.get("step", 1.0), seconds(results.index), seconds(times)
+    last = saved.model and saved.model.last_time
+    last = -np.inf if last is None else seconds(pd.Index([last]))[0]
+    rows = pd.Index(np.r_[moments, np.inf]).get_indexer(
+        sampled, "nearest", tolerance=_FARTHEST * step
+    )
+    earlier = sampled <= last
+    fits = earlier | (
+        (rows >= 0) & (sampled >= moments[:1].sum() - step / 2) & (sampled <= moments[-1:].sum())
+    )
+    if not fits.all():
+        say(
+            f"Left out {count(int((~fits).sum()), 'result')} from outside the time of the readings."
+        )
+    rows[earlier] = -1 - np.round((last - sampled[earlier]) / step)
+    news = [
+        fit and is_news(saved.notes, *pair)
+        for fit, *pair in zip(fits, sampled, results["result"], strict=True)
+    ]
+    results = results.assign(row=rows)[np.array(news, dtype=bool)]
+    due = laboratory.arrivals(results, delay, times, results["row"].to_numpy()) if len(times) else 0
+    return results.assign(due=np.maximum(due, 0))
 
 
 def take_result(sensor: SoftSensor, value: float, time: Any) -> bool:

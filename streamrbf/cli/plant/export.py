@@ -147,7 +147,8 @@ def long_columns(table: Table, options: ReadOptions) -> tuple[int, int, int | No
         return tags[0], values[0], next(iter(quality + unnamed), None)
     if options.key:
         raise InputError(
-            "With --key, the readings must be in a column called value, or in the only one of numbers."
+            "With --key, the readings must be in a column called value, or in the only one of "
+            "numbers."
         )
     return None
 
@@ -197,15 +198,10 @@ def _from_long(
             inputs, every = [i for i in inputs if i != at], [i for i in every if i != at]
         frame, codes = without_codes(readings[at].to_frame(names[at]), options)
         readings[at], notes = frame[names[at]], notes + codes
-    if "sampler" not in saved.notes:
-        size = (
-            _read_step(step, times)
-            if step
-            else saved.notes.get("step") or _usual_step([moments[groups[at]] for at in every])
-        )
-        saved.notes |= {"step": size, "sampler": vars(Sampler(size))}
-    if step and _read_step(step, times) != saved.notes["step"]:
-        raise InputError(f"{saved.path} has another --step, which cannot change. Leave it out.")
+    note_step(saved, step, times)
+    if "step" not in saved.notes:
+        saved.notes["step"] = _usual_step([moments[groups[at]] for at in every])
+    saved.notes.setdefault("sampler", vars(Sampler(saved.notes["step"])))
     sampler, tags = Sampler(**saved.notes["sampler"]), [names[at] for at in every]
     for at in every:
         sampler.add(names[at], moments[groups[at]], readings[at].to_numpy())
@@ -238,18 +234,22 @@ def good_rows(table: Table, at: int | None) -> np.ndarray:
         quality.note(cell, times)
     if not (good := np.array([quality.is_good(cell) for cell in distinct])[positions]).any():
         raise InputError(
-            f"Column {table.layout.names[at] or at + 1!r} marks no reading as good. It has {list(distinct[:5])}."
+            f"Column {table.layout.names[at] or at + 1!r} marks no reading as good. It has "
+            f"{list(distinct[:5])}."
         )
     return good
 
 
-def _read_step(text: str, times: pd.Index) -> float:
+def note_step(saved: Saved, text: str | None, times: pd.Index) -> None:
+    if text is None:
+        return
     is_number = not np.isnan(size := float(pd.to_numeric(text, errors="coerce")))
     if isinstance(times, pd.DatetimeIndex):
         size = np.nan if is_number else pd.to_timedelta(text, errors="coerce").total_seconds()
     if not 1e-3 <= size < np.inf:
         raise InputError(f"--step is a length of time such as 30s or 1min, not {text!r}.")
-    return size
+    if saved.notes.setdefault("step", size) != size:
+        raise InputError(f"{saved.path} has another --step, which cannot change. Leave it out.")
 
 
 def _usual_step(times: list[np.ndarray]) -> float:

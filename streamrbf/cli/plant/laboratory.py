@@ -11,6 +11,7 @@ from streamrbf.cli.checkpoints import Saved
 from streamrbf.cli.messages import say
 from streamrbf.cli.models import count_or_duration
 from streamrbf.cli.plant.export import Export, good_rows, long_columns
+from streamrbf.cli.plant.sampling import seconds
 from streamrbf.cli.reading import InputError, ReadOptions, find_column
 from streamrbf.cli.reading.cells import TIMES, Kind
 from streamrbf.cli.reading.layout import Table
@@ -40,14 +41,15 @@ def from_export(export: Export, saved: Saved) -> pd.DataFrame:
     """Return each `result` by time of sampling, or by row."""
     assert export.target is not None
     column = export.target
-    saved.notes["held"] = held = saved.notes.get("held") or is_held(column)
-    if held:
-        if column.dropna()[:1].tolist() == [saved.notes.get("held value")]:
-            column = column[changes(column).cumsum() > 1]  # It was a result in the last file.
-        saved.notes["held value"] = float(export.target.dropna().iloc[-1])
+    if saved.setting("held", is_held(column) or None):
+        last, before = column.dropna()[-1:], saved.notes.get("latest result", (0, None))[1]
+        saved.notes["latest result"] = float(seconds(last.index)[0]), float(last.iloc[0])
+        if column.dropna().iloc[0] == before:  # It was a result in the last file.
+            column = column[changes(column).cumsum() > 1]
         column = column[changes(column)]
         say(
-            f"{column.name!r} is held between results. It has {len(column):,}, each on the first row that shows it."
+            f"{column.name!r} is held between results. It has {len(column):,}, each on the "
+            "first row that shows it."
         )
     return column.dropna().to_frame("result")
 
@@ -116,7 +118,8 @@ def _time_columns(table: Table) -> tuple[int | None, int | None]:
     sampled = sampled or [at for at in stamps if not _REPORTED.search(names[at])]
     if len(sampled) != 1:
         raise InputError(
-            f"{[names[at] for at in stamps]} all hold times. Call one of them 'sampled', and the other 'reported'."
+            f"{[names[at] for at in stamps]} all hold times. Call one of them 'sampled', and "
+            "the other 'reported'."
         )
     return sampled[0], next(at for at in reversed(stamps) if at != sampled[0])
 

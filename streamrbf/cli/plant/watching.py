@@ -23,7 +23,8 @@ def run_rows(
 
     The monitor sees no row of a stopped plant, so a stop is a gap to it.
     """
-    names, answers, alarmed = list(rows), [], 0
+    names, alarmed = list(rows), 0
+    answers: list[tuple[float, str, Any]] = []
     for time, values, runs in zip(rows.index, rows.to_numpy().tolist(), running, strict=True):
         if not runs:
             answers.append((np.nan, "stopped", None))
@@ -72,7 +73,8 @@ def _read_time(text: str, like: pd.Index) -> Any:
         time = pd.to_numeric(text, errors="coerce")
     if pd.isna(time) or (getattr(time, "tzinfo", None) and like.tz is None):
         raise ValueError(
-            f"--healthy-until is a time such as '2025-03-01 14:00', or without dates a row, not {text!r}."
+            "--healthy-until is a time such as '2025-03-01 14:00', or without dates a row, not "
+            f"{text!r}."
         )
     return time
 

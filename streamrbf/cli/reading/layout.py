@@ -11,7 +11,6 @@ from streamrbf.cli.reading.cells import TIME_WORD, TIMES, VALUES, Kind, kind_of,
 from streamrbf.cli.reading.options import InputError
 
 HEAD_ROWS = 400
-_MOST_WORDS = 3  # In a name, where other columns have none.
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%].{0,2}|\w{1,4}/\w{1,3}|deg ?\w?|[kmµ]?(?:[gmsvwal]|pa|bar|wh|hz)|[ck]"
     r"|min|sec|rpm|ppm|psi|hpa|volts?",
@@ -81,7 +80,7 @@ def find_layout(rows: list[list[str]], spaced: bool = False, quoted: bool = Fals
     above = [[cell.strip() for cell in row] for row in rows[:first]]
     sample = [row for row in rows[first:] if filled_width(row)]
     if above and _lacks_first_name(above[-1], sample, kinds, quoted):
-        above[-1] = ["", *above[-1]]
+        above[-1] = ["row", *above[-1]]
     if spaced:
         widest = max(len(row) for row in sample if _is_data(row, kinds))
         headers = [_spaced_names(row, _kinds(typical, widest)) for row in above]
@@ -149,11 +148,11 @@ def _choose_header(rows: list[list[str]], kinds: list[Kind]) -> list[str] | None
         fitted = _fit(row, len(kinds))
         names = [fitted[at] for at in used if kind_of(fitted[at]) is not Kind.EMPTY]
         is_title = len(names) < 2 and len(row) < len(used)
-        is_prose = len(names) < len(used) and any(len(name.split()) > _MOST_WORDS for name in names)
-        if is_title or is_prose or 2 * len(names) < len(used) or row[0] == "TOA5":
+        if is_title or 2 * len(names) < len(used) or row[0] == "TOA5":
             continue
         over_time = [fitted[at] for at in used if kinds[at] in TIMES]
         rank = (
+            len(row) > used[-1],
             not any(kind_of(name) in VALUES for name in names),
             not re.match(r"#\s*\w", row[0]),
             any(TIME_WORD.search(name) for name in over_time),

@@ -54,7 +54,8 @@ def _from_text(table: Table, at: int, options: ReadOptions, notes: list[str] | N
             number, f"is not a number. Correct it, or skip such cells with --missing {shown}"
         )
 
-    words, units = [], {}
+    words = []
+    units: dict[str, int] = {}  # The first cell in each.
     for number, (cell, (text, unit)) in enumerate(zip(distinct, parts, strict=True)):
         if text in empty or (unit and tidy(cell).lower() in empty):
             continue

@@ -60,8 +60,11 @@ class ReadOptions:
     @classmethod
     def of(cls, given: Mapping[str, Any], **rest: Any) -> "ReadOptions":
         """Take the options from a command's arguments."""
-        own = {field.name: given[field.name] for field in fields(cls) if field.name in given}
-        return cls(**own | {"target": "", "missing": given["missing"] or ()} | rest)
+        own: dict[str, Any] = {
+            field.name: given[field.name] for field in fields(cls) if field.name in given
+        }
+        own |= {"target": "", "missing": given["missing"] or (), **rest}
+        return cls(**own)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -1,7 +1,7 @@
 """Open a file of any supported kind as a table of cells."""
 
 import csv
-import io
+import json
 import lzma
 import re
 import zlib
@@ -36,9 +36,13 @@ def open_table(path: Path, options: ReadOptions) -> Table:
             return _read_workbook(path, options)
         content = _as_utf8(path, options.encoding)
         if re.match(rb'\s*(\[\s*)?{\s*"', content):
-            lines = content.lstrip()[:1] == b"{"
-            plain = {"dtype": False, "convert_dates": False, "precise_float": True}
-            return _from_frame(pd.read_json(io.BytesIO(content), lines=lines, **plain), "record")
+            is_lines = content.lstrip()[:1] == b"{"
+            rows = (
+                map(json.loads, filter(bytes.strip, content.splitlines()))
+                if is_lines
+                else json.loads(content)
+            )
+            return _from_frame(pd.json_normalize(list(rows)), "record")
         return read_text(path, content, options)
     except InputError:
         raise
@@ -53,6 +57,8 @@ def open_table(path: Path, options: ReadOptions) -> Table:
         ValueError,
         KeyError,
         EOFError,
+        RecursionError,
+        TypeError,
         csv.Error,
         BadZipFile,
         ParseError,

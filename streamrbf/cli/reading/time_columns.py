@@ -48,7 +48,8 @@ def find_time(table: Table, options: ReadOptions, taken: list[int]) -> TimeColum
         (at for at in range(len(names)) if at not in taken),
         key=lambda at: (not is_time_name(names[at]), not TIME_WORD.search(names[at])),
     )
-    parts = _named_parts(table, sorted(free)) or _unnamed_parts(table, free)
+    parts = _named_parts(table, sorted(free))
+    parts = parts if "year" in parts else _unnamed_parts(table, free) or parts
     is_dated = "year" in parts and ("month" in parts or "day of year" in parts)
     clocks = [at for at in free if kinds[at] is Kind.CLOCK]
     if options.time is not None:

@@ -22,7 +22,7 @@ _PLAIN = ["%Y/%m/%d", "%Y%m%d", "%m/%Y", "%b/%Y", "%B/%Y"] + [
     f"{order}/{year}" for order in ("%d/%b", "%d/%B", "%b/%d", "%B/%d") for year in ("%Y", "%y")
 ]
 _SHORT_YEAR_FIRST = "%y/%m/%d"
-_ZONE = re.compile(r":\d\d[\d.]* ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d:?\d{0,2})$")
+ZONE = re.compile(r":\d\d[\d.]* ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d:?\d{0,2})$")
 _EXCEL_1970 = 25_569  # A spreadsheet's number for the first day of 1970.
 _ANY_DAY = "2000-01-01"
 # A log is steady if its span is under this many times what its rows and its step account for.
@@ -38,24 +38,26 @@ Parser = Callable[[pd.DataFrame], pd.Index]
 def read_times(table: Table, columns: TimeColumns, options: ReadOptions) -> pd.Index:
     """A `DatetimeIndex`, in UTC if the file gives offsets, or floats if it gives no dates."""
     parts = {part: read_numbers(table, at, options) for part, at in columns.parts.items()}
-    cells = table.cells[columns.whole]
+    hours, minutes = np.divmod(parts.get("hhmm", 0), 100)
+    days = 0 if "month" in parts else parts.get("day of year", 1) - 1
+    minutes = minutes + 60 * (24 * days + hours + parts.get("hour", 0)) + parts.get("minute", 0)
+    cells, clock = (
+        table.cells[columns.whole].copy(),
+        pd.to_timedelta(60 * minutes + parts.get("second", 0), unit="s"),
+    )
     if "year" in parts:
         year = parts["year"] + np.select([parts["year"] < 69, parts["year"] < 100], [2000, 1900])
         date = {"year": year, "month": parts.get("month", 1), "day": parts.get("day", 1)}
-        times = pd.Index(pd.to_datetime(pd.DataFrame(date), errors="coerce"))
+        times = pd.Index(pd.to_datetime(pd.DataFrame(date), errors="coerce")) + clock
         times = times + _clock(cells.iloc[:, 0]) if columns.whole else times
     else:
         at = columns.whole[0]
         kind, name = table.layout.kinds[at], table.layout.names[at]
         if kind is Kind.NUMBER and options.time_format in (None, "excel", "number"):
-            cells = cells.copy()
             cells[at] = read_numbers(table, at, options)
+        if parts:
+            cells["clock"] = clock
         times = choose_parser(cells, kind, name, options, _quote(table, columns.all, 0))(cells)
-    if parts and isinstance(times, pd.DatetimeIndex):
-        hours, minutes = np.divmod(parts.get("hhmm", 0), 100)
-        days = 0 if "month" in parts else parts.get("day of year", 1) - 1
-        minutes = minutes + 60 * (24 * days + hours + parts.get("hour", 0)) + parts.get("minute", 0)
-        times = times + pd.to_timedelta(60 * minutes + parts.get("second", 0), unit="s")
     if times.hasnans:
         row = int(np.argmax(times.isna()))
         raise InputError(f"{_quote(table, columns.all, row)} {NO_TIME}")
@@ -99,6 +101,8 @@ def _quote(table: Table, columns: list[int], row: int) -> str:
 
 
 def _by_format(pattern: str, cells: pd.DataFrame) -> pd.DatetimeIndex:
+    if "clock" in cells:
+        return _by_format(pattern, cells.iloc[:, :1]) + _clock(cells["clock"])
     text = cells.iloc[:, 0].astype(str).str.strip().str.removesuffix(".0")
     if cells.shape[1] == 2:
         text = text + " " + cells.iloc[:, 1].astype(str).str.strip()
@@ -163,7 +167,7 @@ def per_second(low: float, high: float) -> float | None:
 
 def _choose_spelling(cells: pd.DataFrame, day_first: bool | None, quote: str) -> Parser:
     last = cells.iloc[:, -1].dropna()
-    zone = "UTC" if len(last) and _ZONE.search(str(last.iloc[0]).strip()) else None
+    zone = "UTC" if len(last) and ZONE.search(str(last.iloc[0]).strip()) else None
     iso = cells.shape[1] == 1 and re.match(r"\s*\d{4}-", str(cells.iat[0, 0]))
     if iso and not _from_iso(zone, cells.iloc[:: len(cells) // 1000 + 1]).hasnans:
         return functools.partial(_from_iso, zone)
@@ -234,6 +238,8 @@ def _distinct(cells: np.ndarray | pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 def _clock(cells: np.ndarray | pd.Series) -> pd.TimedeltaIndex:
     """The time since midnight, less any offset from UTC."""
+    if cells.dtype.kind == "m":
+        return pd.TimedeltaIndex(cells)
     positions, text = _distinct(cells)
     text = text.str.replace(r"^(\d\d?)\.(\d\d)\.", r"\1:\2:", regex=True).str.replace(",", ".")
     text = text.str.replace(r"(?:UTC|GMT)(?=[-+])", "", regex=True)  # dateutil flips GMT+1.

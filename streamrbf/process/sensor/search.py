@@ -23,6 +23,7 @@ from streamrbf.process.sensor.state import (
 from streamrbf.process.sensor.terms import curve
 
 SCREENED = 600  # The latest labels, from which the lags are picked.
+SHORT = 16, 64
 AT_ONCE = 3
 PENALTY = 2.5  # Times the logarithm of the number of a tap's rivals.
 KEPT = 0.6  # A tap stays for this share of what it cost to enter.
@@ -73,6 +74,9 @@ def candidates(
         for i, row in enumerate(table)
         if row.max() > 0.0
     ]
+    # The filters already explain much of a short lag, which then scores low however right it is.
+    for longest in SHORT if given is None else ():
+        taps += [(i, int(row[:longest].argmax()), 0, 0) for i, row in enumerate(scores[0, 0])]
     for i, lag, which, curved in found.tolist() if given is None else ():
         near = range(max(lag - 2, 0), min(lag + 2, sensor.reach - LENGTHS[which]) + 1)
         taps += [(i, other, which, curved) for other in near]
