@@ -14,6 +14,7 @@ from streamrbf.cli.plant.export import Export, good_rows, long_columns
 from streamrbf.cli.plant.sampling import seconds
 from streamrbf.cli.reading import InputError, ReadOptions, find_column
 from streamrbf.cli.reading.cells import TIMES, Kind
+from streamrbf.cli.reading.columns import words_of
 from streamrbf.cli.reading.layout import Table
 from streamrbf.cli.reading.log import log_of, read_keys, read_table
 from streamrbf.cli.reading.time_columns import TimeColumns
@@ -109,11 +110,14 @@ def _one_analysis(table: Table, options: ReadOptions) -> tuple[Table, ReadOption
 
 
 def _time_columns(table: Table) -> tuple[int | None, int | None]:
-    """Of two times, the earlier is the sample's. None leaves a single one to be found as usual."""
+    """Return the times of sampling and of report. None leaves a single one to be found as usual."""
     names, kinds = table.layout.names, table.layout.kinds
     stamps = [at for at, kind in enumerate(kinds) if kind in TIMES and kind is not Kind.CLOCK]
+    stamps = stamps or [
+        at for at, name in enumerate(names) if words_of(name) in ("sampled", "reported")
+    ]
     if len(stamps) < 2:
-        return None, None
+        return stamps[0] if stamps and SAMPLED.search(names[stamps[0]]) else None, None
     sampled = [at for at in stamps if SAMPLED.search(names[at]) and not _REPORTED.search(names[at])]
     sampled = sampled or [at for at in stamps if not _REPORTED.search(names[at])]
     if len(sampled) != 1:
