@@ -32,7 +32,7 @@ def _public_class(name: str) -> type[Persistent] | None:
 
 def _describe(value: Any) -> tuple[str, Any]:
     kind = type(value)
-    if kind is compose.Pipeline:
+    if isinstance(value, compose.Pipeline):
         return "pipeline", list(value.steps.items())
     if kind is _public_class(kind.__name__):
         return "model", (kind.__name__, value.__getstate__())
@@ -44,7 +44,9 @@ def _describe(value: Any) -> tuple[str, Any]:
 
 def _rebuild(tag: str, content: Any, rehearsal: bool = False) -> Any:
     if tag == "pipeline":
-        return compose.Pipeline(*((str(name), _checked(step)) for name, step in content))
+        from streamrbf.estimators.pipeline import Pipeline
+
+        return Pipeline(*((str(name), _checked(step)) for name, step in content))
     kind = _public_class(content[0]) if tag == "model" else None
     if kind is None:
         raise ValueError(f"it holds something unknown, tagged {tag!r:.40}")

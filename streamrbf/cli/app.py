@@ -1,6 +1,7 @@
 """The `streamrbf` command. Each subcommand imports its libraries itself, so that help is quick."""
 
 import io
+import logging
 import sys
 
 import typer
@@ -25,9 +26,21 @@ for command in (forecast, soft_sensor, monitor, stream):  # Spare words are furt
 app.command(no_args_is_help=True)(inspect)
 
 
+class _CompileNotice(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        self.setLevel(logging.CRITICAL)  # Once is enough.
+        say(
+            "Compiling the model for this machine, which can take half a minute. Later runs "
+            "reuse it."
+        )
+
+
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    compiling = logging.getLogger("streamrbf.compiling")
+    compiling.setLevel(logging.INFO)
+    compiling.handlers = [_CompileNotice()]
     try:
         app(arguments, prog_name="streamrbf")
     except OSError as error:

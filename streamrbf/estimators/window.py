@@ -73,6 +73,11 @@ class SlidingWindow(Persistent, base.Transformer):
         self.max_delay = max_delay
         self._history = History(Layout(lags, target_lags), names, clock, int(max_delay))
 
+    def __or__(self, other: Any) -> Any:
+        from streamrbf.estimators.pipeline import Pipeline
+
+        return Pipeline(*super().__or__(other).steps.items())
+
     @property
     def _supervised(self) -> bool:
         # Only then does a pipeline transform a row before the window learns it.

@@ -12,12 +12,12 @@ FEW_COLUMNS = 64  # Beyond this many, a new column pushes out those that have le
 
 
 class NamedRing:
-    """Only columns that have a past lag are kept. `past` holds the next row's known lags."""
+    """Only columns that have a past lag are kept."""
 
-    __slots__ = ("columns", "lagged", "layout", "names", "past", "ring")
+    __slots__ = ("columns", "lagged", "layout", "named", "names", "ring")
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.past = layout, Row()
+        self.layout = layout
         self._lay_out([])
 
     def _lay_out(self, columns: list[Hashable]) -> None:
@@ -27,6 +27,8 @@ class NamedRing:
         ring.n_columns, ring.n_taps = len(columns), len(self.names)
         ring.taps[:, : len(self.names)] = taps
         self.columns, self.lagged = Columns(columns, ring.row), ring.lagged[: len(self.names)]
+        self.lagged[:] = np.nan
+        self.named: tuple[bytes, Row] = b"", {}
 
     @property
     def known(self) -> int:
@@ -57,25 +59,31 @@ class NamedRing:
         if new := [name for name in row if name not in known and is_lagged(name)]:
             self._widen(new)
         self.columns.load(row)
-        self._name(push.quick(self.ring))
+        push.quick(self.ring)
 
     def push_complete(self, row: Row) -> None:
         """Take a row that has a number for each column, and no new one."""
         self.columns.pack(*self.columns.pick(row))
-        self._name(push.quick(self.ring))
+        push.quick(self.ring)
 
-    def _name(self, complete: bool) -> None:
-        if complete:
-            self.past = dict(zip(self.names, self.lagged.tolist()))  # noqa: B905  (it is slow)
-        elif len(self.names) <= FEW_COLUMNS:
-            pairs = zip(self.names, self.lagged.tolist(), strict=True)
-            self.past = {name: value for name, value in pairs if value == value}
-        else:
-            known = np.flatnonzero(self.lagged == self.lagged)
-            self.past = {self.names[j]: self.lagged.item(j) for j in known.tolist()}
+    @property
+    def past(self) -> Row:
+        """The next row's known lags."""
+        if (values := self.lagged.tobytes()) != self.named[0]:
+            if len(self.names) <= FEW_COLUMNS:
+                pairs = zip(self.names, self.lagged.tolist())  # noqa: B905  (it is slow)
+            else:
+                known = np.flatnonzero(self.lagged == self.lagged)
+                pairs = zip(
+                    map(self.names.__getitem__, known.tolist()),
+                    self.lagged[known].tolist(),
+                    strict=True,
+                )
+            self.named = values, {name: value for name, value in pairs if value == value}
+        return self.named[1]
 
     def restart(self) -> None:
-        self.ring.start, self.past = self.ring.tick, {}
+        self.ring.start, self.lagged[:] = self.ring.tick, np.nan
 
     def rewind(self, rows: int) -> int:
         """Go back, so that the latest rows can be pushed again. Return how many that are."""

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import logging
 import os
 import pickle
 from importlib import resources
@@ -43,6 +44,7 @@ class CheckedFiles:
             content = self._path(key).read_bytes()
             if content == self._sealed(content[32:]):
                 return pickle.loads(content[32:])
+        logging.getLogger("streamrbf.compiling").info("Compiling %s", self.stem.name)
         return None
 
     def save(self, key: tuple[Any, ...], compiled: Any) -> None:

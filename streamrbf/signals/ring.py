@@ -39,17 +39,18 @@ class Ring(Record):
     lagged: Array = array("taps")  # Out: the next tick's taps.
 
 
-@entry
-def push(ring: Ring) -> bool:
-    """Take `row` as the next tick, and fill in `lagged`. Return whether all of that is known."""
+@inlined
+def advance(ring: Ring) -> None:
+    """Take `row` as the next tick, and fill in `lagged`."""
     for column in range(ring.n_columns):
         ring.values[ring.tick % len(ring.values), column] = ring.row[column]
     ring.tick += 1
     gather(ring.values, ring.tick, ring.tick - ring.start, ring.taps, ring.n_taps, ring.lagged)
-    complete = True
-    for j in range(ring.n_taps):
-        complete &= ring.lagged[j] == ring.lagged[j]
-    return complete
+
+
+@entry
+def push(ring: Ring) -> None:
+    advance(ring)
 
 
 @entry

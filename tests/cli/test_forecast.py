@@ -266,3 +266,9 @@ def test_control_characters_reach_no_terminal(command, tank):
         command("forecast --target level", "no\x1b[2Jfile", code=1),
     ]
     assert not re.findall("[\x1b\x07\x9b]", "".join(r.out + r.err for r in results))
+
+
+def test_it_says_that_it_is_compiling(start, tank, tmp_path):
+    tank.to_csv(tmp_path / "log.csv", index=False)
+    process = start("env", f"NUMBA_CACHE_DIR={tmp_path}", "streamrbf", *FORECAST.split())
+    assert any(line.startswith("Compiling") for line in process.stderr)

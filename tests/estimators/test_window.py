@@ -3,10 +3,12 @@ import pickle
 import random
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pandas as pd
 import pytest
 from river import base, checks, compose, evaluate, linear_model, metrics, preprocessing
 
+from streamrbf import RBFRegressor
 from streamrbf.estimators.window import SlidingWindow
 
 pytestmark = pytest.mark.filterwarnings("error:SlidingWindow")
@@ -252,3 +254,31 @@ def test_a_damaged_state_is_refused(damage):
     saved["owned"]["series"][0][1].update(damage)
     with pytest.raises(ValueError, match="damaged"):
         SlidingWindow().__setstate__(saved)
+
+
+@pytest.mark.parametrize("lags", [3, {"a": [2, 5]}, 1])
+@pytest.mark.parametrize("target_lags", [0, 2])
+def test_the_short_cut_gives_the_numbers_of_rivers_own_pipeline(lags, target_lags):
+    draw = np.random.default_rng(0)
+    ours = SlidingWindow(lags, target_lags) | RBFRegressor(max_units=4)
+    plain, quick = compose.Pipeline(*ours.clone().steps.values()), 0
+    assert isinstance(ours, compose.Pipeline)
+    for t in range(900):
+        a, b, y = draw.normal(size=3).tolist()
+        x = {"a": a, "b": b} | ({"c": a * b} if t > 600 else {})
+        x, y = {
+            7: (x | {"a": None}, y),
+            17: ({"b": b}, y),
+            27: (x, None),
+            37: (x, np.nan),
+            47: (x | {"b": np.nan}, 3),
+        }.get(t % 100, (x, y))
+        if t == 300:
+            ours[0].mark_break(), plain[0].mark_break()
+        if t == 450:
+            ours = pickle.loads(pickle.dumps(ours))
+        quick += ours._cut is not None
+        assert ours.predict_one(x) == plain.predict_one(x)
+        assert ours[0].transform_one(x).keys() == plain[0].transform_one(x).keys()
+        ours.learn_one(x, y), plain.learn_one(x, y)
+    assert quick > 500

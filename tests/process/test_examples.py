@@ -34,3 +34,10 @@ def test_every_fault_raises_an_alarm_and_health_hardly_any(example):
     for start in names["STARTS"]:
         assert alarms.loc[start : start + 20].any().all()
         assert alarms.loc[start - 150 : start - 1].mean().max() < 0.02
+
+
+def test_the_quickstart_beats_its_baselines(example):
+    pipeline, forecast, sensor = example("quickstart.py")[1]
+    assert pipeline["streamrbf"] < 0.5 * pipeline["River, scaled linear"]
+    assert forecast["mae"] < 0.6 * forecast["seasonal_mae"]
+    assert sensor["streamrbf"] < 0.2 * sensor["the last lab result"]

@@ -1,0 +1,148 @@
+"""River's pipeline, with a short cut from a window's ring to a regressor's inputs."""
+
+import math
+import struct
+from typing import Any, NamedTuple
+
+from river import compose
+
+from streamrbf.estimators.regressor import RBFRegressor
+from streamrbf.estimators.window import SlidingWindow
+from streamrbf.estimators.window_layout import TARGET, Row
+from streamrbf.jit.compiler import entry
+from streamrbf.jit.record import Record, array, setting
+from streamrbf.jit.vector import Array
+from streamrbf.network.loops import learn_sample, predict_sample
+from streamrbf.network.state import ABSENT, Net
+from streamrbf.signals.ring import Ring, advance
+from streamrbf.tables.columns import Columns
+
+RETRY = 16  # Rows between attempts to open the short cut.
+
+
+class Wiring(Record):
+    """Sources count through the present row, and then through the ring's taps."""
+
+    n_present: int = setting()
+    row: Array = array("present")
+    inputs: Array = array("inputs")  # The source of each of the network's inputs,
+    columns: Array = array("columns")  # and of each of the ring's columns, or -1 for the target.
+
+
+@entry
+def wire(wiring: Wiring, ring: Ring, net: Net, learning: bool, target: float) -> None:
+    for i in range(net.n_inputs):
+        source = int(wiring.inputs[i])
+        if source < wiring.n_present:
+            net.inputs[i] = wiring.row[source]
+        else:
+            lag = ring.lagged[source - wiring.n_present]
+            net.inputs[i] = ABSENT if math.isnan(lag) else lag
+    if learning:
+        for column in range(ring.n_columns):
+            source = int(wiring.columns[column])
+            ring.row[column] = target if source < 0 else wiring.row[source]
+        advance(ring)
+
+
+class ShortCut(NamedTuple):
+    """It holds while the window has these keys and this ring, and the model this network."""
+
+    window: SlidingWindow
+    model: RBFRegressor
+    keys: frozenset[Any]
+    ring: Ring
+    net: Net
+    wiring: Wiring
+    present: Columns
+
+
+def _short_cut(steps: list[Any]) -> ShortCut | None:
+    if list(map(type, steps)) != [SlidingWindow, RBFRegressor]:
+        return None
+    window, model = steps
+    with window._lock, model._lock:
+        history = window._history
+        if history.steady is None:
+            return None
+        ring, present, inputs = history.steady.ring, list(history.keys), model._inputs.names
+        sources = {name: at for at, name in enumerate([*present, *ring.names])}
+        if sources.keys() - history.hidden != set(inputs):
+            return None
+        sizes = {"present": len(present), "inputs": len(inputs), "columns": ring.columns.width}
+        wiring = Wiring.allocate(sizes)
+        wiring.n_present, wiring.inputs[: len(inputs)] = len(present), [sources[n] for n in inputs]
+        wiring.columns[: ring.columns.width] = [
+            (sources | {TARGET: -1} if history.blank else sources)[n] for n in ring.columns.names
+        ]
+        return ShortCut(
+            window, model, history.keys, ring.ring, model._net, wiring, Columns(present, wiring.row)
+        )
+
+
+class Pipeline(compose.Pipeline):
+    """What `SlidingWindow(...) | model` makes. Its numbers are those of River's own."""
+
+    _cut: ShortCut | None = None
+    _wait = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cut": None}
+
+    def _add_step(self, obj: Any, at_start: bool) -> None:
+        self._cut = None
+        super()._add_step(obj, at_start)
+
+    def _step(self, x: Row, y: float | None) -> float | None:
+        """Predict, or with a target learn. Return None if that has to go the long way."""
+        window, model, keys, ring, net, wiring, present = self._cut  # type: ignore[misc]
+        try:
+            window._lock.acquire()  # Half the cost of `with`.
+            model._lock.acquire()
+            history = window._history
+            series = history.steady
+            if (
+                series is None
+                or history.keys is not keys
+                or series.ring.ring is not ring
+                or model._net is not net
+            ):
+                self._cut = None
+                return None
+            asked = series.asked
+            try:
+                if len(x) != present.width or (
+                    y is not None and asked and asked.count(x) != len(asked)
+                ):
+                    return None
+                present.pack(*present.pick(x))
+            except (KeyError, TypeError, ValueError, struct.error):
+                return None
+            if y is None:
+                asked.append(x)
+                wire.quick(wiring, ring, net, False, 0.0)
+                return predict_sample.quick(net)
+            asked.clear()
+            wire.quick(wiring, ring, net, True, y)
+            learn_sample.quick(net, y, 1.0)
+            return y
+        finally:
+            model._lock.release()
+            window._lock.release()
+
+    def predict_one(self, x: Row, **params: Any) -> Any:
+        if params or self._cut is None or (prediction := self._step(x, None)) is None:
+            return super().predict_one(x, **params)
+        return prediction
+
+    def learn_one(self, x: Row, y: Any = None, **params: Any) -> None:
+        if (
+            params
+            or self._cut is None
+            or not isinstance(y, float | int)
+            or self._step(x, float(y)) is None
+        ):
+            super().learn_one(x, y, **params)
+            self._wait += 1
+            if self._cut is None and self._wait % RETRY == 0:
+                self._cut = _short_cut(list(self.steps.values()))
