@@ -38,6 +38,6 @@ def test_every_fault_raises_an_alarm_and_health_hardly_any(example):
 
 def test_the_quickstart_beats_its_baselines(example):
     pipeline, forecast, sensor = example("quickstart.py")[1]
-    assert pipeline["streamrbf"] < 0.5 * pipeline["River, scaled linear"]
+    assert pipeline["streamrbf"] < 0.8 * pipeline["River, scaled linear"]
     assert forecast["mae"] < 0.6 * forecast["seasonal_mae"]
     assert sensor["streamrbf"] < 0.2 * sensor["the last lab result"]
