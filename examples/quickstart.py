@@ -43,7 +43,9 @@ def pipeline(reactor):
 def forecast(picture):
     hours, draw = pd.date_range("2025-03-03", periods=24 * 29, freq="h"), np.random.default_rng(0)
     daytime = np.sin((hours.hour - 6) * np.pi / 14).to_numpy().clip(0)
-    power = 40 + np.where(hours.day_of_week < 5, 50, 15) * daytime + 2 * draw.normal(size=len(hours))
+    power = (
+        40 + np.where(hours.day_of_week < 5, 50, 15) * daytime + 2 * draw.normal(size=len(hours))
+    )
     power, model = pd.Series(power, hours, name="power (kW)"), RBFForecaster(horizon=24)
     scores = backtest(model, power[:-24]).mean()
     plot.forecast(model, power[-24 * 6 : -24], actual=power[-24:]).figure.savefig(picture)

@@ -73,8 +73,8 @@ def test_every_spelling_of_times_is_one_clock(spelled, plain):
     assert model.n_steps == 40
     sensor = SoftSensor()
     sensor.run(pd.DataFrame(X[:38], spelled), Y[:38])
-    sensor.label(1.0, t=plain[30])
-    assert sensor.n_labels == 39
+    sensor.withdraw(plain[30])
+    assert sensor.n_labels == 37
 
 
 def test_numpy_durations_and_masked_times():

@@ -41,6 +41,8 @@ class Ticks:
         if kind == NUMBER and (t is None or type(t) is int):
             time = self.last + 1.0 if t is None else float(t)
         else:
+            if t is None and kind:
+                raise ValueError("The earlier rows had times, so this one needs t too.")
             kind, time = (NUMBER, 0.0) if t is None else read_time(t)
             kind = self.kind_with(kind)
         if not time > self.last:

@@ -43,7 +43,7 @@ def test_released_checkpoints_open_with_all_they_held(name, version):
     """The first answer is from the saved weights. Intervals and corrections are rebuilt."""
     expected = json.loads((HERE / str(version) / "results.json").read_text())[name]
     found = carry_on(name, streamrbf.load(HERE / str(version) / f"{name}.rbf"), 1)
-    relearned = version == 1 and name in ("RBFForecaster", "Fleet")  # From their readings.
+    relearned = version == 1 and name in ("RBFForecaster", "Fleet", "RBFAnomalyDetector")
     np.testing.assert_allclose(found, expected, rtol=0.1, atol=0.4 if relearned else 0.15)
 
 

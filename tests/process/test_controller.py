@@ -140,7 +140,7 @@ def test_holds_the_last_move_without_good_readings(loop, status, reading):
     steer(control, column, [[0, 0]] * 60)
     _, moves = steer(control, column, [[1, 0]] * 150, spoil=lambda t, y: y | {"top": reading(y)})
     assert control.status == status and not np.ptp(moves[30:], axis=0).any()
-    assert np.abs(moves).max() < 0.8
+    assert np.abs(moves).max() < 0.4
     errors, _ = steer(control, column, [[1, 0]] * 150)
     assert control.status == "ok" and np.abs(errors[-30:]).mean() < 0.1
 
@@ -244,6 +244,8 @@ def test_a_copy_steers_alike(loop):
         (lambda plant: Controller(plant, LIMITS).step(1.0), "setpoints must"),
         (lambda plant: Controller(plant, LIMITS).step({"top": None}), "no value for 'top'"),
         (lambda plant: Controller(NARX(), LIMITS).step({"top": 0}), "learned nothing"),
+        (lambda plant: list(map(Controller(plant, LIMITS).step, [{"top": 0}] * 20)), "no row"),
+        (lambda plant: Controller(plant, LIMITS, horizon=1).step({"top": 0}), "dead time"),
         (lambda plant: Controller(None, LIMITS), "must be a NARX"),
     ],
 )

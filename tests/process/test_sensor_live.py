@@ -265,3 +265,31 @@ def test_statuses_come_in_any_kind_of_table():
     found = [list(SoftSensor().run(frame, labels, with_status=True)["status"]) for frame in frames]
     assert found[0] == found[1] == list(SoftSensor().run(X.values, labels, with_status=True)[:, 1])
     assert found[0][0] == "starting" and "ok" in found[0]
+
+
+def delayed_plant(n=4000):
+    draw = np.random.default_rng(0)
+    X = pd.DataFrame(
+        draw.normal(size=(n, 2)), pd.date_range("2025", periods=n, freq="min"), ["a", "b"]
+    )
+    X = X.ewm(span=10).mean() * 3
+    return X, 2 * X["a"].shift(30).bfill() - X["b"] + 0.05 * draw.normal(size=n)
+
+
+def test_a_held_result_counts_once():
+    X, y = delayed_plant()
+    plain = SoftSensor().run(X, y[::60].to_frame(), delay="1h")
+    pd.testing.assert_series_equal(SoftSensor().run(X, y[::60].reindex(X.index).ffill(), 60), plain)
+
+
+def test_times_tell_where_ticks_are_lost():
+    X, y = delayed_plant()
+    kept = (np.random.default_rng(1).random(len(X)) > 0.1) | (np.arange(len(X)) < 5)
+    kept[-1] = True
+    blank = SoftSensor().run(X.where(np.c_[kept, kept]), y[::20], pd.Timedelta("10min"))[kept]
+    table, loop = SoftSensor().run(X[kept], y[::20], pd.Timedelta("10min")), SoftSensor()
+    pd.testing.assert_series_equal(table, blank)
+    loop.run(X[kept][:3000], y[::20][: X.index[kept][2900]])
+    twin = copy.deepcopy(loop)
+    estimates = [loop.observe(x.to_dict(), t) for t, x in X[kept][3000:].iterrows()]
+    assert estimates == twin.run(X[kept][3000:], {}).tolist()

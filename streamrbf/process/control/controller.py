@@ -21,6 +21,7 @@ from streamrbf.signals.doubt import LASTING
 from streamrbf.tables.values import Row
 
 STATUSES = ("ok", "limited", "untrusted", "blind", "stuck", "failed")
+PATIENCE = 8
 ByName = Mapping[Any, float] | None
 
 
@@ -89,6 +90,7 @@ class Controller(Persistent, base.Base):
             check_whole("horizon", horizon, 1, 2000)
         self._trusted: NARX | None = None
         self._judged, self._horizon = -1, 0  # The plant's snapshot that was last looked at.
+        self._age, self._unanswered = -1, 0  # Steps since the plant last had a row.
         self._status, self._counts = "untrusted", dict.fromkeys(STATUSES, 0)
 
     def step(self, setpoints: Any, x: Row | None = None) -> dict[Hashable, float]:
@@ -111,6 +113,13 @@ class Controller(Persistent, base.Base):
             if np.isnan(last).any():
                 raise ValueError(
                     "There is no last move to start from. Teach the plant a row first."
+                )
+            self._unanswered = self._unanswered + 1 if model.plant.age == self._age else 0
+            self._age = model.plant.age
+            if self._unanswered >= PATIENCE:
+                raise ValueError(
+                    f"The plant model has had no row for {PATIENCE} steps. Teach "
+                    "`controller.plant` each tick: a loaded or copied controller has its own."
                 )
             self._adopt(model, moved)
             self._status, moves = self._moves(model, inputs, goal, weights, by)
@@ -142,6 +151,11 @@ class Controller(Persistent, base.Base):
         if (still | trust.frozen(simulator, past))[watched].any():
             return "stuck", None
         self._horizon = self.horizon or self._horizon or natural_horizon(simulator, past, by.inputs)
+        lags = simulator.wiring[np.isin(simulator.wiring[:, 0], n + by.inputs), 1]
+        if len(lags) and self._horizon <= lags.min():
+            raise ValueError(
+                f"horizon={self.horizon} is within the dead time of {lags.min()} ticks."
+            )
         ticks = np.arange(self._horizon)
         run = simulator.planned(past, np.tile(inputs, (len(ticks), 1)), loaded=True)
         weights = weights * simulator.net.model.targets.inverse[:n]
@@ -173,6 +187,7 @@ class Controller(Persistent, base.Base):
             "trusted model": self._trusted,
             "judged at": self._judged,
             "horizon": self._horizon,
+            "steps without a row": [self._age, self._unanswered],
             "status": self._status,
             "counts": dict(self._counts),
         }
@@ -185,6 +200,7 @@ class Controller(Persistent, base.Base):
             raise ValueError("The saved trusted model does not match the saved plant.")
         check_whole("The saved horizon", facts["horizon"], 0, 1_000_000)
         self._trusted, self._judged, self._horizon = trusted, facts["judged at"], facts["horizon"]
+        self._age, self._unanswered = map(int, facts["steps without a row"])
         self._status = STATUSES[STATUSES.index(facts["status"])]
         self._counts = {status: int(facts["counts"][status]) for status in STATUSES}
 

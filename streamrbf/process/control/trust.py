@@ -7,9 +7,10 @@ from streamrbf.process.plant import excitation
 from streamrbf.process.plant.linearization import ramp_rates, steady_gains
 from streamrbf.process.plant.model import PlantModel
 from streamrbf.process.plant.simulator import Simulator
-from streamrbf.signals.doubt import REACH
+from streamrbf.signals.doubt import FEWEST_TO_DOUBT, LASTING, REACH
 
 CLEAR = 4.0  # Standard errors.
+FINE = 30.0
 MISSED = 0.5  # Standard deviations by which an output should have moved, and has not.
 
 
@@ -43,15 +44,22 @@ def without_spikes(simulator: Simulator, past: Array) -> tuple[Array, Array]:
 
 
 def frozen(simulator: Simulator, past: Array) -> Array:
-    """Return whether each output has kept one exact value through moves that should have shown."""
+    """Return whether each output has kept one exact value through moves that should have shown,
+    or for some ticks though its noise is far above its resolution."""
     n = simulator.net.n_outputs
     runs = np.cumprod(past[::-1, :n] == past[-1, :n], axis=0).sum(axis=0)
     missed = np.zeros(n, dtype=bool)
     for output in np.flatnonzero(runs > 2):
         before, inputs = past[: len(past) - runs[output] + 1], past[1 - runs[output] :, n:]
+        values = before[:, output]
+        noise = np.median(np.abs(np.diff(values, 2))) if len(values) > FEWEST_TO_DOUBT else 0.0
+        resolution = max(
+            np.diff(np.unique(values)).min(initial=np.inf), 1e-6 * np.abs(values).max()
+        )
         real, held = (
             simulator.run(*simulator.planned(before, some))[0][-1, output]
             for some in (inputs, before[-1:, n:].repeat(len(inputs), axis=0))
         )
         missed[output] = abs(real - held) > MISSED * simulator.net.model.targets.scale[output]
+        missed[output] |= runs[output] >= LASTING and noise > FINE * resolution
     return missed

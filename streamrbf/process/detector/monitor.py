@@ -35,6 +35,7 @@ from streamrbf.tables.frames import frame_like, with_column
 from streamrbf.tables.values import Row
 
 MAX_TAGS = 1000
+SETTLING = 200  # Rows in which an accepted mode is learned, or more lest it pass for spikes.
 GROWTH = 4  # The log is reviewed when it has grown by a part in so many.
 
 
@@ -188,9 +189,10 @@ class Monitor(Persistent, base.Base):
         watch.warming *= not watch.model.limit[0]
 
     def accept(self) -> None:
-        """Take the plant as it now is for healthy. That clears the alarm, and starts a warm-up."""
+        """Take the plant as it now is for healthy. There is no alarm while it learns that."""
         watch = self._watch
-        watch.warming, watch.alarmed, watch.status = self.warm_up, 0, STARTING
+        watch.warming = max(watch.warming, min(self.warm_up, SETTLING), watch.filled // 25)
+        watch.alarmed, watch.status, watch.wild = 0, STARTING, BRIEF
 
     def pause(self) -> None:
         """Learn the rows so far, and no more. Scores and alarms go on, and a warm-up is over."""

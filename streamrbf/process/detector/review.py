@@ -110,6 +110,7 @@ def fit(watch: Watch, false_alarms: float) -> list[Detector]:
     model.steps[:d], model.gains[:d] = found.steps, found.gains
     start = ((1.0 - found.gains) ** np.arange(n)[:, None] * (z @ found.loadings.T)).sum(axis=0)
     filters.baseline[:d], filters.average[:d], filters.adrift = found.gains * start, mean, 0.0
+    filters.unsure = 0.0
     rows, follows[0] = np.vstack([rows, _without_spikes(watch, watch.filled)[0][n:]]), 0.0
     views = np.zeros((len(VIEWS), *rows.shape))
     view_rows(model, filters, rows, follows, views)

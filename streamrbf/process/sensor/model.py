@@ -102,10 +102,10 @@ class SensorModel:
         tape = self.sensor.tape
         return int(tape.tick[tape.filled - 1]) + 1 - self.reach
 
-    def recent_times(self) -> Array:
+    def recent_times(self, most: int | None = None) -> Array:
         """Return the times of the ticks that can still get a label, which end the tape."""
         tape = self.sensor.tape
-        return tape.time[tape.filled - min(self.n_ticks, self.max_delay + 1) : tape.filled]
+        return tape.time[tape.filled - min(self.n_ticks, most or self.max_delay + 1) : tape.filled]
 
     def labelled_rows(self) -> Array:
         return np.flatnonzero(~np.isnan(self.sensor.tape.label[: self.sensor.tape.filled]))

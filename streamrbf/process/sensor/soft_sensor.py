@@ -17,8 +17,12 @@ from streamrbf.process.sensor.laboratory import (
     EARLY,
     IN_A_GAP,
     LATE,
+    SKIP,
+    STEADY,
     nearest_ticks,
     schedule,
+    with_lost_ticks,
+    without_repeats,
 )
 from streamrbf.process.sensor.loops import DUE, ESTIMATE, SAMPLED, STATUS
 from streamrbf.process.sensor.model import NO_ROWS, NO_TIMES, SensorModel
@@ -94,7 +98,9 @@ class SoftSensor(Persistent, base.Base):
         self.limits, table = limits, None if lags is None else input_lags(lags)
         self._model = SensorModel(table, int(max_delay), int(memory), max_units, read_range(limits))
         self._ticks = Ticks()
-        self._pending = np.empty((0, 3))  # Labels that `run` left.
+        self._pending = np.empty((0, 3))  # Labels that `run` left,
+        self._latest = np.full((1, 3), -2.0)  # and the last one given.
+        self._step = 0.0  # Between the last two ticks, or 0 if that is not known.
 
     @locks_itself
     def observe(
@@ -103,7 +109,7 @@ class SoftSensor(Persistent, base.Base):
         """Take the next tick's readings, and return its estimate or a `river.conf.Interval`.
 
         `t` is a number or a timestamp. Without it, ticks are numbered from 0. Until the first
-        label the estimate is 0.
+        label the estimate is 0, or the nearest limit.
         """
         with self._lock:
             model, ticks = self._model, self._ticks
@@ -114,11 +120,9 @@ class SoftSensor(Persistent, base.Base):
                 values = model.columns.read(x, "Input")
                 self._widen(list(values))
                 model.columns.load(values)
-            if not model.room:
-                reading = model.columns.buffer.copy()
-                model.make_room()
-                model.columns.buffer[:] = reading
-            ticks.kind, ticks.last = kind, time
+            if time - ticks.last > SKIP * self._step or not model.room:
+                self._prepare_for(time)
+            self._step, ticks.kind, ticks.last = time - ticks.last, kind, time
             model.room -= 1
             estimate = loops.observe.quick(model.sensor, time)
             if with_interval:
@@ -127,15 +131,33 @@ class SoftSensor(Persistent, base.Base):
                 self._pending = model.play(NO_ROWS, NO_TIMES, self._pending, 0.0)[1]
             return estimate
 
+    def _prepare_for(self, time: float) -> None:
+        """Pass the ticks that were lost before this one, and make room for it."""
+        model, reading = self._model, self._model.columns.buffer.copy()
+        if len(lost := with_lost_ticks(model.recent_times(STEADY), np.array([time]))[0][:-1]):
+            blank = np.full((len(lost), len(reading)), np.nan)
+            self._pending, self._ticks.last = (
+                model.play(blank, lost, self._pending, 0.0)[1],
+                lost[-1],
+            )
+        if not model.room:
+            model.make_room()
+        model.columns.buffer[:] = reading
+
+    def _new_results(self, labels: Array) -> Array:
+        before, self._latest = self._latest, labels[-1:] if len(labels) else self._latest
+        return without_repeats(labels, before)
+
     def label(self, y: Any, t: Any) -> None:
         """Learn a result whose sample was drawn at time `t`, which goes to the nearest tick.
 
-        It replaces any earlier result for that tick.
+        It replaces any earlier result for that tick. The same value on the next tick is that
+        result, held, and counts once.
         """
         model, value = self._model, number(y, "The label")
         tick = model.n_ticks - self._ticks_ago(t, "The label")
         if abs(value) <= LARGEST:
-            model.play(NO_ROWS, NO_TIMES, np.array([[0.0, tick, value]]), 0.0)
+            model.play(NO_ROWS, NO_TIMES, self._new_results(np.array([[0.0, tick, value]])), 0.0)
 
     def _ticks_ago(self, t: Any, what: str) -> int:
         """Return 1 for the latest tick."""
@@ -209,19 +231,19 @@ class SoftSensor(Persistent, base.Base):
 
     def _replay(self, X: Any, labels: Any, delay: Any, t: Any, level: float) -> Array:
         names, table, kind, times = self._ticks.table(X, t, "Input")
-        out, n = np.empty((len(table), 4)), len(table)
-        if not n:
-            return out
+        if not len(table):
+            return np.empty((0, 4))
         earlier = self._model.recent_times()
-        queue = schedule(X, labels, delay, kind, np.concatenate([earlier, times]))
+        times, places = with_lost_ticks(self._model.recent_times(STEADY), times)
+        queue = schedule(X, labels, delay, kind, np.r_[earlier, times], len(earlier) + places)
         queue[:, [DUE, SAMPLED]] += self.n_ticks - len(earlier)
         if (queue[:, DUE] - queue[:, SAMPLED] > self.max_delay + 1).any():
             raise ValueError(f"A label is more than max_delay={self.max_delay:,} ticks late.")
-        queue = np.vstack([self._pending, queue])
-        queue = queue[np.argsort(queue[:, DUE], kind="stable")]
-        model = self._model
         self._widen(names)
-        rows = np.array(model.columns.arrange(names, table), order="C")
+        queue = np.vstack([self._pending, self._new_results(queue)])
+        queue, model, n = queue[np.argsort(queue[:, DUE], kind="stable")], self._model, len(times)
+        rows, out, self._step = np.full((n, len(model.names)), np.nan), np.empty((n, 4)), 0.0
+        rows[places] = model.columns.arrange(names, table)
 
         def work(part: slice) -> None:
             nonlocal queue
@@ -232,7 +254,7 @@ class SoftSensor(Persistent, base.Base):
             in_slices(work, n)
         finally:  # After Ctrl-C, the labels of rows that were not reached go with them.
             self._pending = queue[queue[:, SAMPLED] < model.n_ticks]
-        return out
+        return out[places]
 
     def _widen(self, names: list[Hashable]) -> None:
         model = self._model
@@ -274,8 +296,8 @@ class SoftSensor(Persistent, base.Base):
     def gains(self) -> "pd.DataFrame":
         """Return a row for each input that matters, the most influential first.
 
-        `gain` is the mean effect of one unit more, once it has settled, and `error` its standard
-        error. `dead_time` and `time_constant` are in ticks.
+        `gain` is the mean settled effect of one unit more, with the other inputs held, and `error`
+        its standard error. `dead_time` and `time_constant` are in ticks.
         """
         import pandas as pd
 
@@ -348,6 +370,7 @@ class SoftSensor(Persistent, base.Base):
             "names": list(model.names),
             "time_kind": self._ticks.kind,
             "waiting labels": self._pending.copy(),
+            "latest label": self._latest.copy(),
             "reach": model.reach,
         }
 
@@ -361,6 +384,7 @@ class SoftSensor(Persistent, base.Base):
         model.allocate(list(facts["names"]), max(rows, model.reach))
         self._ticks = Ticks(facts["time_kind"])
         self._pending = np.array(facts["waiting labels"], dtype=float, order="C")
+        self._latest = np.array(facts.get("latest label", self._latest), dtype=float).reshape(1, 3)
 
     def _resume(self, rebuild: bool) -> None:
         self._model.resume(rebuild)
