@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from streamrbf import Fleet, RBFForecaster
-from streamrbf.backtesting import Backtest, replay
+from streamrbf.backtesting import MAX_HORIZON, Backtest, replay
 from streamrbf.cli import models
 from streamrbf.cli.backtests import spread
 from streamrbf.cli.checkpoints import Saved
@@ -31,6 +31,7 @@ class Question:
     quantiles: list[float]
     above: float | None
     below: float | None
+    is_open: bool = False  # Whether each sensor goes only as far as its inputs are filled in.
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,10 @@ def run(model: Any, log: Log, asked: Question) -> tuple[pd.DataFrame, list[Senso
     """
     groups = np.zeros(len(log.blank)) if log.keys is None else log.keys.codes
     coming = pd.Series(log.blank[::-1]).groupby(groups[::-1]).cummin().to_numpy()[::-1]
-    given = int(pd.Series(coming).groupby(groups).sum().min()) if models.names_ahead(model) else 0
-    own = models.pattern_of(model).horizon
-    asked = replace(asked, horizon=asked.horizon or min(given or own, own))
     past, future = log.rows(~coming), log.rows(coming)
+    if asked.horizon is None and models.names_ahead(model) and coming.any():
+        asked = replace(asked, horizon=_steps_ahead(log, coming, groups), is_open=True)
+    asked = replace(asked, horizon=asked.horizon or models.pattern_of(model).horizon)
     if log.keys is not None:
         return _run_fleet(model, past, future, asked)
     if model.n_steps:
@@ -90,6 +91,16 @@ def run(model: Any, log: Log, asked: Question) -> tuple[pd.DataFrame, list[Senso
         say(f"The saved model has learned {learned:,} of these rows, which leaves {new}.")
     sensor = _look_ahead(None, model, past, future, asked)
     return sensor.forecasts, [sensor]
+
+
+def _steps_ahead(log: Log, coming: np.ndarray, groups: np.ndarray) -> int:
+    """Return the most steps that a sensor's rows go on after its last reading."""
+    steps = int(pd.Series(coming).groupby(groups).sum().max())
+    if log.times is not None and log.step:
+        times = pd.Series(log.times)
+        spans = times.groupby(groups).max() - times.where(~coming).groupby(groups).max()
+        steps = max(steps, round(spans.max() / log.step))
+    return min(steps, MAX_HORIZON)
 
 
 def _run_fleet(
@@ -123,6 +134,7 @@ def _run_fleet(
         xs = {name: np.array([own[name] for own in each if own]) for name in names}
     table = fleet.forecast_frame(asked.horizon, xs, asked.level, keys)
     table = table.assign(**_further_columns(fleet, asked, xs=xs, keys=keys))
+    table = table[_is_given(xs, asked, len(table))].reset_index(drop=True)
     has_reading = table["key"].isin(log.keys[log.target.notna().to_numpy()].unique())
     table.loc[models.is_blind(table["forecast"], table["upper"], has_reading), "forecast"] = np.nan
     if log.times is None or "time" not in table or table["time"].isna().all():
@@ -161,6 +173,7 @@ def _look_ahead(
         upper=[band.upper for band in bands],
         **_further_columns(model, asked, xs=xs),
     )
+    table = table[_is_given(xs, asked, len(table))]
     readings = readings if times is None else readings.set_axis(times)
     return SensorForecast(
         key,
@@ -186,12 +199,20 @@ def _inputs_ahead(
         if len(given)
         else given.reindex(wanted)
     )
-    if table.iloc[-1].isna().all():
+    if table.iloc[-1].isna().all() and not (asked.is_open and len(given)):
         raise ValueError(
             f"{names} must be filled in up to step {asked.horizon}, on rows whose target is still "
             f"empty, and there are {count(len(given), 'such row')}. Add rows, or lower --horizon."
         )
     return {name: table[name].to_numpy() for name in names}
+
+
+def _is_given(xs: dict[Any, np.ndarray] | None, asked: Question, rows: int) -> np.ndarray:
+    """Mark the steps up to the last one for which an input is filled in."""
+    if not (xs and asked.is_open):
+        return np.ones(rows, dtype=bool)
+    known: Any = ~np.isnan(list(xs.values())).all(axis=0)
+    return np.logical_or.accumulate(known[..., ::-1], axis=-1)[..., ::-1].ravel()
 
 
 def _further_columns(model: Any, asked: Question, **given: Any) -> dict[str, np.ndarray]:

@@ -46,7 +46,7 @@ def monitor(
 
     from streamrbf.cli import checkpoints
     from streamrbf.cli.plant import watching
-    from streamrbf.cli.plant.export import read_export
+    from streamrbf.cli.plant.historian import read_export
     from streamrbf.cli.reading import ReadOptions
     from streamrbf.cli.tables import print_csv
 

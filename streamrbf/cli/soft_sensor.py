@@ -52,7 +52,7 @@ def soft_sensor(
 
     from streamrbf.cli import checkpoints
     from streamrbf.cli.plant import estimating, laboratory
-    from streamrbf.cli.plant.export import read_export
+    from streamrbf.cli.plant.historian import read_export
     from streamrbf.cli.reading import ReadOptions
     from streamrbf.cli.tables import print_csv
 

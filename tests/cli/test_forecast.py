@@ -210,6 +210,15 @@ def test_inputs_known_ahead_come_from_the_rows_without_a_target(command, heating
     assert command(f"{line} --inputs temp").table()["time"][0] == "2025-01-30 00:00:00"
 
 
+def test_each_key_goes_as_far_as_its_inputs(command, heating):
+    table = heating[0]
+    pd.concat([table.drop([700, 701]).assign(tag="a"), table[:708].assign(tag="b")]).to_csv(
+        "log.csv"
+    )
+    result = command("forecast log.csv --target level --key tag --known-ahead temp")
+    assert result.table()["key"].value_counts().to_dict() == {"a": 24, "b": 12}
+
+
 def test_quantiles_and_an_alert(forecast, tank):
     result = forecast(tank, "--quantiles 0.95,0.05 --above 17 --below 0 --horizon 12")
     table = result.table()

@@ -25,6 +25,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from paho.mqtt import client as paho
 
 from streamrbf import load
+from streamrbf.cli.live.journal import Journal
 
 MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
 needs_mosquitto = pytest.mark.skipif(not MOSQUITTO, reason="needs mosquitto")
@@ -130,6 +131,14 @@ def test_no_reading_is_lost_or_repeated_when_either_side_restarts(
     stream.terminate()
     assert stream.wait() == 0 and client.answers.empty()
     assert load(tmp_path / "model").readings.tolist() == list(range(100))
+
+
+def test_the_names_of_a_csv_outlast_a_restart(tmp_path):
+    journal = Journal(tmp_path / "model", notes := {})
+    journal.add(["time,level", "2025-03-01,7"])
+    with journal.emptied(notes):
+        journal.add(["2025-03-02,8"])
+    assert Journal(tmp_path / "model", notes).unsaved == [(["time,level"], True)]
 
 
 @needs_mosquitto

@@ -73,6 +73,20 @@ SPELLINGS = {
     "words alone": lambda t: t.assign(
         value=t["value"].where(t["quality"] == "Good", "Bad Input")
     ).drop(columns="quality"),
+    "questionable": lambda t: t.assign(Questionable=t["quality"] != "Good").drop(columns="quality"),
+    "long names": lambda t: t.set_axis(
+        ["IP_TREND_TIME", "NAME", "IP_TREND_VALUE", "IP_TREND_QSTATUS"], axis=1
+    ),
+    "a column for each type": lambda t: pd.DataFrame(
+        {
+            "tagpath": t["tag"],
+            "intvalue": t["value"].where(t["tag"] == "FI102"),
+            "floatvalue": t["value"].where(t["tag"] != "FI102"),
+            "dataintegrity": np.where(t["quality"] == "Good", 192, 0),
+            "t_stamp": t["time"],
+        }
+    ),
+    "a mistyped year": lambda t: pd.concat([t, t[:1].assign(time="2052-03-01 00:00:10")]),
     "a tag of words": lambda t: pd.concat([t, t[:9].assign(tag="mode", value="auto")]),
 }
 
@@ -165,3 +179,53 @@ def test_the_monitor_lists_alarms_with_their_times_and_tags(command, historian):
 def test_a_mistake_about_an_export_is_explained(command, historian, options, message):
     historian.write()
     assert message in command(f"{HISTORIAN} {options}", code=1).err
+
+
+LAB_FILES = {
+    "dates and clocks": lambda t: pd.DataFrame(
+        {
+            f"{name} {part}": t[name].str[span]
+            for name in ("sampled", "reported")
+            for part, span in (("date", slice(10)), ("time", slice(11, None)))
+        }
+        | {"sulfur": t["sulfur"]}
+    ),
+    "a third time": lambda t: t.assign(
+        received=pd.to_datetime(t["sampled"]) + pd.Timedelta("9min")
+    ),
+    "other names": lambda t: t.set_axis(["A", "sulfur", "B"], axis=1).iloc[:, ::-1],
+    "statuses": lambda t: pd.concat(
+        [t.assign(status="Approved"), t[:3].assign(sulfur=50, status="Rejected")]
+    ),
+    "corrections first": lambda t: pd.concat([t, t[5:8].assign(sulfur=50, reported=t["sampled"])]),
+}
+
+
+@pytest.mark.parametrize("spell", LAB_FILES.values(), ids=LAB_FILES)
+def test_no_spelling_of_a_lab_file_lets_a_result_in_early(command, historian, spell):
+    historian.write(until=400)
+    plain = command(HISTORIAN).out
+    spell(pd.read_csv("lab.csv")).to_csv("lab.csv", index=False)
+    assert command(HISTORIAN).out == plain
+
+
+def test_a_slice_needs_no_result_and_no_change_of_every_tag(command, historian):
+    historian.write(until=400)
+    command(f"{HISTORIAN} --save model")
+    historian.write(until=405)
+    pd.read_csv("tags.csv").query("time > '2025-03-01 06:40' and tag != 'FI102'").to_csv(
+        "tags.csv", index=False
+    )
+    pd.read_csv("lab.csv")[:0].to_csv("lab.csv", index=False)
+    for lab in ("--lab lab.csv", ""):
+        table = command(f"soft-sensor tags.csv {lab} --load model").table()
+        assert len(table) == 5 and "guessed" not in set(table["status"])
+
+
+def test_a_wide_export_with_qualities_and_a_late_tag(command, historian):
+    rows = historian.tags.assign(sulfur=historian.lab.round()).rename_axis("time")[:900]
+    rows.loc[rows.index[:500], "TI101"] = np.nan
+    rows.assign(**{"FI102 Quality": np.where(np.arange(900) % 90, 192, 0)}).to_csv("log.csv")
+    result = command("soft-sensor log.csv --target sulfur")
+    assert "Inputs: 'TI101', 'FI102', 'PI103'." in result.err
+    assert "10 of bad quality in 'FI102'" in result.err and result.table()["measured"].count() == 29

@@ -263,13 +263,16 @@ def test_a_soft_sensor_goes_on_live_as_it_would_from_a_file(command, sensor):
     assert command(STREAM, stdin="\n".join(lines)).out == ""
 
 
-def test_a_wrong_stamp_does_not_carry_the_clock_off(command, sensor):
+@pytest.mark.parametrize(
+    ("stamp", "times"), [("2025-03-01T19:00:00", 1), ("2099-01-01T00:00:00", 3)]
+)
+def test_a_wrong_stamp_does_not_carry_the_clock_off(command, sensor, stamp, times):
     lines, expected = sensor
-    wrong = json.dumps({"tag": "TI101", "time": "2099-01-01T00:00:00", "value": 1})
-    result = command(STREAM, stdin="\n".join([*lines[:50], wrong, "junk", *lines[50:]]))
+    wrong = json.dumps({"tag": "TI101", "time": stamp, "value": 1})
+    result = command(STREAM, stdin="\n".join([*lines[:50], *[wrong] * times, "junk", *lines[50:]]))
     assert (
         len(result.out.splitlines()) == len(expected)
-        and "Skipped line 51: its time is far" in result.err
+        and "Skipped line 51: its time is" in result.err
     )
 
 
@@ -290,7 +293,9 @@ def test_rows_of_csv_with_a_held_lab_value(command, historian):
     command("soft-sensor log.csv --target sulfur --save model")
     rows[:1100].to_csv("log.csv")
     expected = command("soft-sensor log.csv --load model").table()["estimate"].tolist()
-    found = answers(command(STREAM, stdin=rows[900:1100].to_csv()), "estimate")
+    found = answers(
+        command(STREAM, stdin=rows[900:1100].assign(status="Running").to_csv()), "estimate"
+    )
     assert [estimate for (estimate,) in found] == pytest.approx(expected, rel=1e-12)
 
 

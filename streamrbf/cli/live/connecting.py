@@ -63,7 +63,7 @@ def run(given: Mapping[str, Any]) -> None:
         service = Service(responder, sinks, saved, journal if source else None)
         service.recover()
         if server:
-            server.since = _since(responder, options.zone) if source is server else None
+            server.learned_up_to = functools.partial(_since, responder, options.zone)
             stack.enter_context(server)
             if by_tag and source is server:
                 _check_nodes(responder, list(server.tags.values()))
@@ -88,7 +88,7 @@ def _responder(
         )
 
     from streamrbf.cli.live.tag_answers import TagAnswerer
-    from streamrbf.cli.plant.export import note_step
+    from streamrbf.cli.plant.historian import note_step
 
     note_step(saved, given["step"], pd.Index([saved.model.last_time]))
     saved.setting("running", given["running"])

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from streamrbf.cli.checkpoints import beside
+from streamrbf.cli.live.records import find_separator, is_json
+from streamrbf.cli.reading.cells import Kind, kind_of
 
 _RECENT = 2000
 
@@ -33,14 +35,30 @@ class Journal:
         batches = [entry["lines"] for entry in kept if "lines" in entry]
         answered = len(kept) - len(batches)
         self.unsaved = [(lines, number < answered) for number, lines in enumerate(batches)]
+        self.names = entries[0]["names"] if entries else []  # The last line of a CSV's names.
+        self.unsaved[:0] = [(self.names, True)]
+        self._note_names([line for lines in batches for line in lines])
         self._begin(notes.get("save"), kept)
+
+    def _note_names(self, lines: list[str]) -> None:
+        texts = [line for line in lines if not is_json(line)]
+        rows = [(text, text.replace('"', "").split(find_separator(text, None))) for text in texts]
+        names = [
+            text for text, cells in rows if len(cells) > 1 and {*map(kind_of, cells)} == {Kind.TEXT}
+        ]
+        self.names = names[-1:] or self.names
 
     def _begin(self, after: str | None, entries: list[Any]) -> None:
         draft = self.path.with_suffix(".draft")
         with draft.open("w") as file:
             if self.checkpoint.exists():
                 shutil.copymode(self.checkpoint, draft)
-            first = {"name": self.name, "after": after, "marks": list(self.recent)}
+            first = {
+                "name": self.name,
+                "after": after,
+                "names": self.names,
+                "marks": list(self.recent),
+            }
             file.writelines(json.dumps(entry) + "\n" for entry in [first, *entries])
             file.flush()
             os.fsync(file.fileno())
@@ -55,6 +73,7 @@ class Journal:
 
     def add(self, lines: list[str], marks: Sequence[str] = ()) -> None:
         self.recent += marks
+        self._note_names(lines)
         self._append({"lines": lines, "marks": marks}, durable=True)
 
     def mark_answered(self) -> None:

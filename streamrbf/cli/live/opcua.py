@@ -13,7 +13,7 @@ import queue
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from asyncua import Client, ua
@@ -22,6 +22,7 @@ from cryptography import x509
 
 from streamrbf.cli.live.access import Access
 from streamrbf.cli.live.journal import Journal
+from streamrbf.cli.live.records import SILENCE
 from streamrbf.cli.messages import POLL_SECONDS, say, stopping
 
 _PERIOD = 100  # Milliseconds between the server's messages.
@@ -56,7 +57,7 @@ def read_nodes(given: list[str], tags: list[str]) -> list[tuple[str | None, str]
 class Server:
     """`lab` is the tag whose times are those of samples. With `beats`, a silence is time passing.
 
-    Set `since` to how far the model has come before entering.
+    Before entering, set `learned_up_to` to tell how far the model has come.
     """
 
     def __init__(
@@ -74,7 +75,7 @@ class Server:
             raise ValueError(
                 "Give --opcua-cert and --opcua-key, and the server's certificate as --opcua-trust."
             )
-        self.since: dt.datetime | None = None
+        self.learned_up_to: Callable[[], dt.datetime | None] = lambda: None
         self.tags: dict[Any, str] = {}
         self.batches: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
         self.settled, self.closing = threading.Event(), threading.Event()
@@ -152,7 +153,7 @@ class Server:
         if outlet in self.tags:
             raise ValueError("the node to write is also one to read")
         self.changes: list[Change] = []
-        self.resumed_at = self.since
+        self.since = self.learned_up_to() if self.tags else None
         if self.tags:
             subscription = await client.create_subscription(_PERIOD, self)
             handles: Any = await subscription.subscribe_data_change(
@@ -183,11 +184,8 @@ class Server:
             if time.monotonic() - checked > 1.0:
                 await client.nodes.server_state.read_value()
                 checked = time.monotonic()
-                if (
-                    self.beats and self.since and checked - heard > _LAG
-                ):  # Time passes in a steady plant too.
-                    now = self.since + dt.timedelta(seconds=checked - heard - _LAG)
-                    self.batches.put([json.dumps({"time": now.isoformat()})])
+                if self.beats and self.tags and checked - heard > _LAG:
+                    self.batches.put([json.dumps({SILENCE: checked - heard - _LAG})])
 
     def datachange_notification(self, node: Any, _: Any, data: Any) -> None:
         self.changes.append((self.tags[node], data.monitored_item.Value))
@@ -208,8 +206,8 @@ class Server:
 
     def _pass_on(self, changes: list[Change]) -> None:
         """A lab result goes in its place by when the server had it, and the rest by their times."""
-        if self.resumed_at and not self.beats:  # Each start brings the present values again.
-            changes = [change for change in changes if _time_of(change[1]) > self.resumed_at]
+        if self.since and not self.beats:  # Each start brings the present values again.
+            changes = [change for change in changes if _time_of(change[1]) > self.since]
         distinct = {
             (_time_of(value), tag, repr(value.Value)): (tag, value)
             for tag, value in reversed(changes)
@@ -228,9 +226,6 @@ class Server:
             while results and _arrival(results[0][1]) < _arrival(change[1]):
                 lines.append(_line(*results.pop(0)))
             lines.append(_line(*change))
-        if readings:
-            latest = _time_of(readings[-1][1])
-            self.since = max(latest, self.since or latest)
         self.batches.put(lines + [_line(*result) for result in results])
 
     async def _write(self, node: Any, answer: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ from streamrbf.cli.reading.times import NO_TIME, Parser, choose_parser, in_zone
 from streamrbf.cli.times_ahead import as_learned
 
 MAX_LINE = 1_000_000  # Characters.
+SILENCE = "seconds without a change"  # A source's own line, so that time passes in a steady plant.
 PATIENCE = 100  # If this many lines fail before any is read, the options are wrong.
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -14,11 +15,13 @@ from streamrbf.cli.checkpoints import Saved
 from streamrbf.cli.live.tag_lines import Message, TagReader
 from streamrbf.cli.messages import count, say
 from streamrbf.cli.plant import estimating, watching
+from streamrbf.cli.plant.laboratory import HELD_STEPS
 from streamrbf.cli.plant.running import note_stops, split_rule
-from streamrbf.cli.plant.sampling import LONGEST_GAP, Sampler, is_later, seconds, times_like
+from streamrbf.cli.plant.sampling import Sampler, is_later, seconds, times_like
 from streamrbf.cli.reading import ReadOptions
 
-_HELD = 10  # Steps within which the same lab value again is the same result.
+_LEAP = 30  # Steps.
+_AHEAD = {True: 3600.0, False: 16 * 3600.0}  # Seconds past our clock, with and without a time zone.
 
 
 class TagAnswerer:
@@ -43,6 +46,8 @@ class TagAnswerer:
         self.readings: dict[str, list[tuple[float, float]]] = defaultdict(list)
         self.now, self.is_closed = self._latest(), False  # Whether a whole row came at that time.
         self.early: Message | None = None
+        self.was_shown = bool(self.notes.get("held"))  # Whether the last line had a lab value.
+        self.heard = self.now  # The latest reading's time.
 
     @property
     def skipped(self) -> int:
@@ -55,35 +60,46 @@ class TagAnswerer:
 
     def answer(self, lines: list[str]) -> Iterator[str]:
         for message in self.reader.read(lines):
+            if message.silence:
+                self.now = max(self.now, self.heard + message.silence)
+                continue
+            if self._is_future(message.time):
+                self.reader.skip(message.line, "its time is in the future.")
+                continue
             result = message.values.pop(self.lab, None) if self.lab else None
             if message.values or result is None:
                 message = self._take(message)
-            if (
-                result is not None
-                and math.isfinite(result)
-                and self._is_fresh(message.time, result)
-            ):
+            if result is not None and math.isfinite(result) and self._is_fresh(message, result):
                 yield from self._flush()
                 self.notes.setdefault("waiting results", []).append([message.time, result])
                 self.learned += 1
                 self._label()
+            self.was_shown = result is not None and math.isfinite(result)
         yield from self._flush()
 
     def finish(self) -> Iterator[str]:
         if self.skipped and not self.reader.understood:
             raise ValueError("No line could be read.")
+        if self.early:
+            self.reader.skip(self.early.line, "its time is far ahead, and no line follows it.")
         self.is_closed = True
         yield from self._flush()
+
+    def _is_future(self, moment: float) -> bool:
+        """Unless the model is there already, as in a simulation."""
+        like = self.reader.like
+        return (
+            isinstance(like, pd.DatetimeIndex)
+            and self.now < time.time() + _AHEAD[like.tz is not None] < moment
+        )
 
     def _take(self, message: Message) -> Message:
         if math.isnan(message.time):
             message = message._replace(time=self.now + 1 if self.now > -math.inf else 0.0)
         # One wrong stamp must not carry the clock off, so a leap counts once the next line agrees.
-        leap, early = LONGEST_GAP * self.notes.get("step", math.inf), self.early
+        leap, early = _LEAP * self.notes.get("step", math.inf), self.early
         self.early = None
-        if (early and abs(message.time - early.time) <= leap) or (
-            early and message.time > early.time
-        ):
+        if early and message.time >= early.time - leap / 2:
             self._note(early)
         elif early:
             self.reader.skip(early.line, "its time is far ahead of those around it.")
@@ -108,24 +124,27 @@ class TagAnswerer:
         for tag, value in message.values.items() if "sampler" in self.notes else ():
             self.readings[tag].append((message.time, value))
             self.learned += 1
+        self.heard = max(self.heard, message.time)
         if message.time >= self.now:
             self.now, self.is_closed = message.time, message.is_row
 
-    def _is_fresh(self, time: float, result: float) -> bool:
+    def _is_fresh(self, message: Message, result: float) -> bool:
         """A lab value may be sent again and again, until there is a new one."""
-        if math.isnan(time):
-            self.reader.skip(self.reader.line, "a lab result needs the time of its sample.")
+        if math.isnan(message.time):
+            self.reader.skip(message.line, "a lab result needs the time of its sample.")
             return False
         before, value = self.notes.get("latest result", (-math.inf, None))
-        self.notes["latest result"] = time, result
-        return result != value or abs(time - before) > _HELD * self.notes.get("step", 1.0)
+        self.notes["latest result"] = message.time, result
+        is_held = not message.is_stamped or (message.values and self.was_shown)
+        apart = abs(message.time - before) > HELD_STEPS * self.notes.get("step", 1.0)
+        return result != value or (apart and not is_held)
 
     def _label(self) -> None:
         """A result waits until its sample's row has been observed."""
         waiting, last = self.notes.get("waiting results", []), self._latest()
-        for time, result in (pair for pair in waiting if pair[0] <= last):
-            when = times_like(np.array([time]), self.reader.like)[0]
-            if estimating.is_news(self.notes, time, result) and estimating.take_result(
+        for moment, result in (pair for pair in waiting if pair[0] <= last):
+            when = times_like(np.array([moment]), self.reader.like)[0]
+            if estimating.is_news(self.notes, moment, result) and estimating.take_result(
                 self.model, result, when
             ):
                 say(f"Learned {self.lab} = {result:g}, sampled at {when}.")
@@ -147,8 +166,16 @@ class TagAnswerer:
             yield from self._run(times[new], cells[new])
         if "sampler" in self.notes:
             sampler = Sampler(**self.notes["sampler"])
-            for tag, own in self.readings.items():
-                sampler.add(tag, *zip(*sorted(own, key=lambda reading: reading[0]), strict=True))
+            old = sum(
+                sampler.add(tag, *zip(*sorted(own, key=lambda pair: pair[0]), strict=True))
+                for tag, own in self.readings.items()
+            )
+            self.learned -= old
+            if old:
+                say(
+                    f"Left out {count(old, 'reading')} from before "
+                    f"{times_like(np.array([self.now]), self.reader.like)[0]}, where the model is."
+                )
             self.readings.clear()
             ticks = sampler.ticks(self.columns, self.now, self.is_closed)
             self.notes["sampler"] = vars(sampler)
@@ -171,10 +198,10 @@ class TagAnswerer:
             table = table.assign(alarm=table["status"] == "alarm", tags=tags)
         yield "".join(
             json.dumps(
-                {"time": _plain(time)} | {name: _plain(cell) for name, cell in answer.items()}
+                {"time": _plain(tick)} | {name: _plain(cell) for name, cell in answer.items()}
             )
             + "\n"
-            for time, answer in zip(rows.index, table.to_dict("records"), strict=True)
+            for tick, answer in zip(rows.index, table.to_dict("records"), strict=True)
         )
 
 

@@ -10,12 +10,13 @@ import pandas as pd
 from streamrbf.cli.live import records
 from streamrbf.cli.live.fields import CellReader
 from streamrbf.cli.messages import say
-from streamrbf.cli.plant.export import QUALITY, TAG, VALUE
+from streamrbf.cli.plant.historian import TAG
 from streamrbf.cli.plant.laboratory import SAMPLED
-from streamrbf.cli.plant.sampling import Quality, seconds
+from streamrbf.cli.plant.sampling import seconds
 from streamrbf.cli.reading import ReadOptions
 from streamrbf.cli.reading.cells import VALUES, Kind, kind_of, tidy
 from streamrbf.cli.reading.columns import is_same_name, words_of
+from streamrbf.cli.reading.quality import QUALITY, VALUE, Quality
 from streamrbf.cli.reading.time_columns import is_time_name
 from streamrbf.cli.reading.times import NO_TIME, ZONE
 
@@ -27,7 +28,9 @@ class Message(NamedTuple):
     line: int
     time: float  # In seconds, or NaN for a row without one.
     values: dict[str, float]
-    is_row: bool
+    is_row: bool = False
+    is_stamped: bool = True  # Or else its time is that of arrival.
+    silence: float = 0.0
 
 
 class TagReader:
@@ -36,9 +39,8 @@ class TagReader:
         self.cells, self.quality = CellReader(options), Quality()
         self.header: list[str] = []
         self.separator: str | None = None
-        self.clocks: dict[
-            Any, records.TimeReader
-        ] = {}  # Sources may spell their times differently.
+        # Sources may spell their times differently.
+        self.clocks: dict[Any, records.TimeReader] = {}
         self.like: pd.Index = pd.Index([0.0 if last is None else last])
         self.line = self.skipped = self.understood = 0
         self.tag_of = functools.lru_cache(_NAMES)(self._tag_of)
@@ -79,7 +81,8 @@ class TagReader:
         tag, value, quality = (
             next(iter(some), None) for some in (tags, named(VALUE), named(QUALITY))
         )
-        return times, tag, value, quality
+        # A whole row's status may be that of the plant.
+        return times, tag, value, quality if (tag and value) or quality == "quality" else None
 
     def _record(self, text: str) -> dict[str, Any] | None:
         records.check_length(text)
@@ -111,6 +114,8 @@ class TagReader:
             raise
 
     def _message(self, record: dict[str, Any]) -> tuple[list[Any], Message]:
+        if isinstance(silence := record.get(records.SILENCE), float):
+            return [], Message(self.line, math.nan, {}, silence=silence)
         times, tag, value, quality = self.roles_of(tuple(record))
         if quality:
             self.quality.note(record[quality])
@@ -138,7 +143,7 @@ class TagReader:
             if len(self.clocks) == _MOST_SPELLINGS:
                 raise ValueError(f"{records.stamp(stamp)!r:.60} {NO_TIME}")
             self.clocks[spelling] = records.TimeReader(stamp, times[0], self.options, self.last)
-        return stamp, Message(self.line, math.nan, values, is_row)
+        return stamp, Message(self.line, math.nan, values, is_row, times != ["received"])
 
     def skip(self, line: int, why: Any) -> None:
         self.skipped += 1

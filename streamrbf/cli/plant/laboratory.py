@@ -10,22 +10,25 @@ import pandas as pd
 from streamrbf.cli.checkpoints import Saved
 from streamrbf.cli.messages import say
 from streamrbf.cli.models import count_or_duration
-from streamrbf.cli.plant.export import Export, good_rows, long_columns
+from streamrbf.cli.plant.export import Export
+from streamrbf.cli.plant.historian import long_columns
 from streamrbf.cli.plant.sampling import seconds
 from streamrbf.cli.reading import InputError, ReadOptions, find_column
-from streamrbf.cli.reading.cells import TIMES, Kind
+from streamrbf.cli.reading.cells import Kind
+from streamrbf.cli.reading.codes import without_codes
 from streamrbf.cli.reading.columns import words_of
 from streamrbf.cli.reading.layout import Table
-from streamrbf.cli.reading.log import log_of, read_keys, read_table
-from streamrbf.cli.reading.time_columns import TimeColumns
+from streamrbf.cli.reading.log import label_of, read_keys, read_table
+from streamrbf.cli.reading.numbers import read_numbers
+from streamrbf.cli.reading.quality import QUALITY
+from streamrbf.cli.reading.time_columns import TimeColumns, find_time
 from streamrbf.cli.reading.times import in_zone, read_times
 from streamrbf.cli.times_ahead import as_learned
 
 SAMPLED = re.compile(r"sampl|drawn|taken|collect|probe|entnahme", re.I)
-_REPORTED = re.compile(
-    r"report|result|enter|releas|approv|authori|complet|avail|analy|known|receiv", re.I
-)
+_VOID = r"(?i)reject|cancel|void|invalid|delet|^bad"
 _HELD = 0.5  # The least share of a column's rows that repeat the one before.
+HELD_STEPS = 10  # A lone value that comes again after longer is another result.
 _TOGETHER = 0.5
 
 
@@ -42,7 +45,9 @@ def from_export(export: Export, saved: Saved) -> pd.DataFrame:
     """Return each `result` by time of sampling, or by row."""
     assert export.target is not None
     column = export.target
-    if saved.setting("held", is_held(column) or None):
+    gaps = np.diff(seconds(column.dropna().index))
+    is_dense = len(gaps) and np.median(gaps) <= HELD_STEPS * saved.notes.get("step", 1.0)
+    if column.count() and saved.setting("held", (is_dense and is_held(column)) or None):
         last, before = column.dropna()[-1:], saved.notes.get("latest result", (0, None))[1]
         saved.notes["latest result"] = float(seconds(last.index)[0]), float(last.iloc[0])
         if column.dropna().iloc[0] == before:  # It was a result in the last file.
@@ -61,71 +66,90 @@ def from_file(
     """Likewise, with the time when each was `reported` if the file says so."""
     if not isinstance(like, pd.DatetimeIndex):
         raise InputError("--lab needs dates and times in both files, to match them by.")
-    like_time = pd.Timestamp(0, tz=like.tz)
     options = replace(options, inputs=(), time=None, key=None, sheet=None)
+    if (
+        saved.model is not None
+        and path.stat().st_size < 1000
+        and not re.search(rb"\n.*\d", path.read_bytes())
+    ):
+        return pd.DataFrame({"result": np.zeros(0)}, like[:0])  # Names alone: no news.
     try:
-        table, options = _one_analysis(read_table(path, options), options)
-        sampled, reported = _time_columns(table)
-        log = log_of(table, replace(options, time=None if sampled is None else str(sampled + 1)))
-        if not isinstance(log.times, pd.DatetimeIndex):
-            raise InputError("No column says when each sample was drawn.")
-        saved.check_target(str(log.target.name), table.layout.names)
-        results = log.target.set_axis(log.times).dropna().to_frame("result")
-        if sampled is not None and reported is not None:
-            table = replace(table, cells=table.cells.dropna(subset=[sampled, reported]))
-            drawn, known = (
-                in_zone(read_times(table, TimeColumns([at], {}), options), options.zone)
-                for at in (sampled, reported)
-            )
-            # A corrected result is known only from its last report on.
-            results["reported"] = (
-                pd.Series(as_learned(known, like_time, options.zone), drawn).groupby(level=0).max()
-            )
-            if (results["reported"] < as_learned(results.index, like_time, options.zone)).any():
-                raise InputError(
-                    f"{table.layout.names[reported]!r} is before the time of sampling on some rows."
-                )
-        return results.set_axis(as_learned(results.index, like_time, options.zone))
+        table, at = _one_analysis(read_table(path, options), options, saved)
+        notes: list[str] = []
+        values, codes = without_codes(
+            pd.DataFrame({"result": read_numbers(table, at, options, notes)}), options
+        )
+        for note in notes + codes:
+            say(f"In {path}: {note}.")
+        table = replace(table, cells=table.cells[(known := values["result"].notna().to_numpy())])
+        times = (
+            _times(table, at, options, like) if known.any() else pd.DataFrame({"sampled": like[:0]})
+        )
     except InputError as error:
         raise InputError(f"In {path}: {error}") from error
+    # Of several results for one sample, the last to be reported counts.
+    results = times.assign(result=values["result"][known].to_numpy()).sort_values(
+        list(times), kind="stable"
+    )
+    return results.drop_duplicates("sampled", keep="last").set_index("sampled")
 
 
-def _one_analysis(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
-    """If a column names the analysis of each row, keep the target's rows."""
+def _one_analysis(table: Table, options: ReadOptions, saved: Saved) -> tuple[Table, int]:
+    """Return the target's rows that stand, and its column. A column may name the analyses."""
+    names, cells = table.layout.names, table.cells
+    for at in (at for at, name in enumerate(names) if QUALITY.fullmatch(words_of(name))):
+        cells = cells[~cells[at].astype(str).str.contains(_VOID).fillna(False).astype(bool)]
     try:
-        find_column(options.target, table.layout.names, "--target")
+        at = find_column(options.target, names, "--target")
     except InputError:
         if not (columns := long_columns(table, options)):
             raise
-        table = replace(table, cells=table.cells.dropna(subset=[columns[0]]))
-        keys, names = read_keys(table, columns[0]), list(table.layout.names)
-        names[columns[1]] = keys.categories[
-            find_column(options.target, list(keys.categories), "--target", "tag")
-        ]
-        cells = table.cells[np.asarray(keys == names[columns[1]]) & good_rows(table, columns[2])]
-        return Table(replace(table.layout, names=names), cells, table.place), replace(
-            options, target=names[columns[1]]
+        cells, at = cells.dropna(subset=[columns.tag]), columns.values[0]
+        keys = read_keys(replace(table, cells=cells), columns.tag)
+        names = list(dict.fromkeys([*keys.categories, *filter(None, [saved.notes.get("target")])]))
+        saved.check_target(
+            name := names[find_column(options.target, names, "--target", "tag")], names
         )
-    return table, options
+        return replace(table, cells=cells[np.asarray(keys == name)]), at
+    saved.check_target(label_of(names, at), names)
+    return replace(table, cells=cells), at
 
 
-def _time_columns(table: Table) -> tuple[int | None, int | None]:
-    """Return the times of sampling and of report. None leaves a single one to be found as usual."""
-    names, kinds = table.layout.names, table.layout.kinds
-    stamps = [at for at, kind in enumerate(kinds) if kind in TIMES and kind is not Kind.CLOCK]
-    stamps = stamps or [
-        at for at, name in enumerate(names) if words_of(name) in ("sampled", "reported")
+def _times(table: Table, target: int, options: ReadOptions, like: pd.DatetimeIndex) -> pd.DataFrame:
+    """A row's earliest time is when it was `sampled`, and its latest when it was `reported`."""
+    names, kinds = table.layout.names, [*table.layout.kinds, Kind.EMPTY]
+    stamps = [
+        TimeColumns([at, at + 1] if kinds[at + 1] is Kind.CLOCK else [at], {})
+        for at, name in enumerate(names)
+        if kinds[at] in (Kind.STAMP, Kind.DATE) or words_of(name) in ("sampled", "reported")
     ]
-    if len(stamps) < 2:
-        return stamps[0] if stamps and SAMPLED.search(names[stamps[0]]) else None, None
-    sampled = [at for at in stamps if SAMPLED.search(names[at]) and not _REPORTED.search(names[at])]
-    sampled = sampled or [at for at in stamps if not _REPORTED.search(names[at])]
-    if len(sampled) != 1:
-        raise InputError(
-            f"{[names[at] for at in stamps]} all hold times. Call one of them 'sampled', and "
-            "the other 'reported'."
-        )
-    return sampled[0], next(at for at in reversed(stamps) if at != sampled[0])
+    found = {}
+    for columns in stamps if len(stamps) > 1 else [find_time(table, options, [target])]:
+        filled = table.cells.dropna(subset=columns.all)
+        if columns.all and len(filled):
+            times = in_zone(
+                read_times(replace(table, cells=filled), columns, options), options.zone
+            )
+            if isinstance(times, pd.DatetimeIndex):
+                times = as_learned(times, pd.Timestamp(0, tz=like.tz), options.zone)
+                found[columns.all[0]] = pd.Series(
+                    times.tz_convert(like.tz) if like.tz else times, filled.index
+                )
+    if not found:
+        raise InputError("No column says when each sample was drawn.")
+    every = pd.DataFrame(found).reindex(table.cells.index)
+    named = [at for at in found if SAMPLED.search(names[at])] or list(found)
+    order = every.sub(every.min(axis=1), axis=0).median()
+    sampled, reported = order[named].idxmin(), order.idxmax()
+    if every[sampled].hasnans:
+        raise InputError(f"{table.place(every[sampled].isna().idxmax())} has no time of sampling.")
+    times = pd.DataFrame(
+        {
+            "sampled": every[sampled],
+            "reported": every[reported].where(every[reported].isna(), every.max(axis=1)),
+        }
+    )
+    return times.reset_index(drop=True)[["sampled"] if sampled == reported else list(times)]
 
 
 def arrivals(
@@ -167,7 +191,8 @@ def other_lab_columns(rows: pd.DataFrame, drawn: np.ndarray) -> list[str]:
     change when samples are drawn."""
     sampled = np.isin(np.arange(len(rows)), drawn)
     near = pd.Series(sampled).rolling(3, center=True, min_periods=1).max().to_numpy() > 0
-    filled, found = rows.count(), []
+    # A tag may have begun late, so only the time from its first reading on counts.
+    filled, found = rows.count() / rows.notna().cummax().sum().clip(lower=len(rows) / 10), []
     for name, column in rows.items():
         moves = changes(column)
         moves = moves & (moves.cumsum() > 1)

@@ -1,43 +1,14 @@
 """From readings that are stored on change to a row on every tick. Files and streams share this."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from streamrbf.cli.reading.cells import tidy
-
 SILENCE = 120  # Ticks without a word of any tag, after which no value is held.
 LONGEST_GAP = 600  # Further empty ticks are left out, as no lag reaches across them.
 MOST_CELLS = 500_000_000
-_GOOD = re.compile(r"good.*|ok|valid|true|normal|")
-_OPC_GOOD = range(192, 220)
-
-
-class Quality:
-    """Tells good readings from bad ones. Historians disagree on codes, so the usual one is good."""
-
-    def __init__(self) -> None:
-        self.seen: Counter[float] = Counter()
-
-    def note(self, cell: Any, times: int = 1) -> None:
-        if (code := _code(cell)) is not None:
-            self.seen[code] += times
-
-    def is_good(self, cell: Any) -> bool:
-        if (code := _code(cell)) is None:
-            return cell is None or cell != cell or bool(_GOOD.fullmatch(tidy(str(cell)).lower()))
-        if any(seen in _OPC_GOOD for seen in self.seen):
-            return code in _OPC_GOOD
-        return code in (0, 1, 100) and code == self.seen.most_common(1)[0][0]
-
-
-def _code(cell: Any) -> float | None:
-    return float(cell) if re.fullmatch(r"-?\d+(\.0)?", str(cell).strip()) else None
 
 
 def seconds(times: pd.Index) -> np.ndarray:
@@ -49,6 +20,15 @@ def is_later(times: pd.Index, last: Any) -> np.ndarray:
     """Mark the times that come after `last`, and after all before them."""
     moments = np.r_[-np.inf if last is None else seconds(pd.Index([last])), seconds(times)]
     return moments[1:] > np.maximum.accumulate(moments)[:-1]
+
+
+def strays(moments: np.ndarray) -> np.ndarray:
+    """Mark the few latest times that lie beyond a gap longer than all the rest: mistyped ones."""
+    few, ordered = max(3, len(moments) // 1000), np.sort(moments)
+    for last in range(max(len(moments) - few - 1, 10 * few), len(moments) - 1):
+        if ordered[last + 1] - ordered[last] > ordered[last] - ordered[0] > 0:
+            return moments > ordered[last]
+    return np.zeros(len(moments), dtype=bool)
 
 
 def times_like(numbers: np.ndarray, like: pd.Index) -> pd.Index:
@@ -73,14 +53,15 @@ class Sampler:
         default_factory=dict
     )  # A tag's times and values from then on.
 
-    def add(self, tag: str, times: Sequence[float], values: Sequence[float]) -> None:
-        """Take readings in time order. One that is older than its tag's latest is left out."""
+    def add(self, tag: str, times: Any, values: Any) -> int:
+        """Take readings in time order. Return how many are older than the tag's latest."""
         known_times, known = self.held.setdefault(tag, [[], []])
         start = np.searchsorted(times, known_times[-1]) if known_times else 0
         self.held[tag] = [
             np.r_[known_times, times[start:]].tolist(),
             np.r_[known, values[start:]].tolist(),
         ]
+        return int(start)
 
     def ticks(
         self, tags: list[str], until: float, inclusive: bool

@@ -14,6 +14,7 @@ from streamrbf.cli.reading.columns import find_column, find_inputs, other_readin
 from streamrbf.cli.reading.layout import Table
 from streamrbf.cli.reading.numbers import read_numbers
 from streamrbf.cli.reading.options import InputError, ReadOptions
+from streamrbf.cli.reading.quality import good_rows, quality_columns
 from streamrbf.cli.reading.sources import open_table
 from streamrbf.cli.reading.summary import describe, find_step
 from streamrbf.cli.reading.time_columns import TimeColumns, find_time
@@ -93,17 +94,20 @@ def log_of(table: Table, options: ReadOptions) -> Log:
     names = table.layout.names
     labels = [label_of(names, at) for at in columns]
     notes: list[str] = []
-    values = pd.DataFrame(
-        {
-            label: read_numbers(table, at, options, notes)
-            for label, at in zip(labels, columns, strict=True)
-        }
-    )
+    qualities, read = quality_columns(names), {}
+    for label, at in zip(labels, columns, strict=True):
+        good = good_rows(table, None if qualities.get(at) in columns else qualities.get(at))
+        read[label] = np.full(len(good), np.nan)
+        read[label][good] = read_numbers(
+            table if good.all() else replace(table, cells=table.cells[good]), at, options, notes
+        )
+        notes += [f"{(~good).sum():,} of bad quality in {label!r}"] * (not good.all())
+    values = pd.DataFrame(read)
     keep = values.notna().any(axis=1).to_numpy()  # A code shows that the logger was running.
     blank = values.iloc[:, 0].isna()
     values, codes = without_codes(values, options)
     notes += codes
-    if values[labels[0]].isna().all():
+    if values.isna().all(axis=None) or (options.target and values[labels[0]].isna().all()):
         raise InputError(f"Column {labels[0]!r} has no readings. Choose another with --target.")
 
     if not time.all:  # Position is the only clock, so an empty row inside the log keeps its place.

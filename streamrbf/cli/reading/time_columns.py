@@ -11,7 +11,7 @@ from streamrbf.cli.reading.layout import Table
 from streamrbf.cli.reading.options import ReadOptions
 
 _TIME_NAME = re.compile(
-    r"(?:unix |elapsed )?(?:date ?time|time ?stamp|time|date|epoch|elapsed|zeit|datum)"
+    r"(?:unix |elapsed )?(?:date ?time|t(?:ime)? ?stamp|time|date|epoch|elapsed|zeit|datum)"
     r"(?: (?:s|ms|us|ns|sec|seconds|min|minutes|h|hours|days|utc))?"
 )
 # Each part's names, and its range. The first of two columns called mm is the month.

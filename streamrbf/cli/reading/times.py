@@ -74,6 +74,9 @@ def in_zone(times: pd.Index, zone: str | None, keys: Any = None) -> pd.Index:
     moments = pd.Series(-times.asi8 if backwards else times.asi8)
     groups = np.zeros(len(times)) if keys is None else np.asarray(keys)
     again = (moments <= moments.groupby(groups).cummax().groupby(groups).shift()).to_numpy()
+    unclear = times.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward").isna()
+    if len(times) and unclear[moments.argmin()] and not (unclear.all() or (again & unclear).any()):
+        again = np.full(len(times), not backwards)  # It starts in the hour, which comes only once.
     return times.tz_localize(zone, ambiguous=again == backwards, nonexistent=pd.Timedelta("1h"))
 
 

@@ -42,7 +42,7 @@ class Detector(NamedTuple):
         # In time order, k-means would spend its units on the first mode.
         pass_rows(*detector, rows[np.argsort(np.arange(len(rows)) * GOLDEN % 1.0)], NO_SCORES)
         # A healthy mode is no fault for being rare.
-        logs, nearest = detector.scores(rows).T
+        logs, nearest = detector.scores(rows if UNITS[view] > 1 else rows[:0]).T
         units, counts = np.unique(nearest.astype(int), return_counts=True)
         for unit in units[counts >= LASTING]:
             own, usual = np.expm1([np.median(logs[nearest == unit]), np.median(logs)])
