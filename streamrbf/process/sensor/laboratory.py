@@ -42,7 +42,9 @@ def with_lost_ticks(earlier: Array, times: Array) -> tuple[Array, Array]:
     """Where a steady step skips a few ticks, put their times in. Also place the given ones."""
     gaps, filled, done = np.diff(np.r_[earlier[-STEADY:], times]), earlier[-STEADY:].tolist(), 0
     first, last = len(filled), np.r_[earlier[-1:], np.nan][0]
-    for row in np.flatnonzero(np.diff(times, prepend=last) > SKIP * gaps.min(initial=np.inf)):
+    for row in np.flatnonzero(
+        np.diff(times, prepend=last) > SKIP * gaps.min(initial=np.inf)
+    ).tolist():
         filled += times[done:row].tolist()
         done, steps = row, np.diff(filled[-STEADY:])
         if len(steps) == STEADY - 1 and np.ptp(steps) < 0.15 * steps.mean():

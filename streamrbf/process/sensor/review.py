@@ -239,7 +239,8 @@ class Review:
         if len(labels) < FEWEST_FOR_UNITS or not (self.settings.max_units and n):
             return
         weights, trials = evidence.expected.min() / (evidence.expected + evidence.extra_noise), []
-        for inputs in {tuple(range(n)), tuple(np.flatnonzero(self.plain))} - {()}:
+        choices: set[Any] = {tuple(range(n)), tuple(np.flatnonzero(self.plain))}
+        for inputs in choices - {()}:
             network = Network(self.settings, len(inputs))
             errors = network.run(places[:, inputs], labels[:, None], weights)[:, 0, 0] - labels
             trials.append((np.abs(weights * errors)[len(labels) // 2 :].sum(), inputs, network))
