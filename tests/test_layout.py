@@ -44,7 +44,7 @@ def test_imports(path):
         assert part not in ("jit", "signals") or top not in ("river", "pandas", "narwhals")
         assert top not in ("numba", "llvmlite") or part == "jit" or not rest
     if part in TOOLS:
-        assert not re.findall(r"(?<!self)\._[a-z]\w*", path.read_text())
+        assert not re.findall(r"(?<!self)\._(?!replace)[a-z]\w*", path.read_text())
 
 
 @pytest.mark.parametrize("name", [name for name in streamrbf.__all__ if name[0].isupper()])

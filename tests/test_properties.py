@@ -85,6 +85,19 @@ def test_any_stream_leaves_a_finite_model_that_resumes_exactly(settings, stream,
     np.testing.assert_equal(reopened(network).net.export(), resumed.net.export())
 
 
+@pytest.mark.parametrize("basis", ["thin_plate", "multiquadric"])
+def test_lms_stays_finite_on_unbounded_units_and_unscaled_inputs(basis):
+    table = np.random.default_rng(0).normal(size=(700, 3))
+    switches = dict.fromkeys(["growth", "tracking", "robust", "scale"], False)
+    network = Network(
+        Settings(max_units=7, solver="lms", basis=basis, widths="neighbors", **switches), 3
+    )
+    assert np.isfinite(
+        network.run(table * [1, 1, 1e150], np.sin(table.sum(1, keepdims=True)))
+    ).all()
+    reopened(network)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_any_forecaster_on_any_log_stays_finite_ordered_and_savable(seed):
     random, n = np.random.default_rng(seed), 900

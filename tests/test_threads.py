@@ -62,6 +62,12 @@ MODELS = {
         lambda m, x: m.features,
     ),
     "NARX": (rbf.NARX, lambda m: m.learn_many(Y, X), lambda m, x: m.predict_one(x)),
+    "Monitor": (lambda: rbf.Monitor(warm_up=200), lambda m: m.run(X), lambda m, x: m.drivers()),
+    "Controller": (
+        lambda: rbf.Controller(rbf.NARX(1, 1, max_units=0), {"a": (-1, 1)}),
+        lambda m: m.plant.learn_many(Y, X),
+        lambda m, x: m.plant.predict_one(x),
+    ),
 }
 ROW_BY_ROW = ("RBFAnomalyDetector", "SlidingWindow")
 
@@ -135,6 +141,7 @@ LONG = {
     "Fleet": (lambda m, n: m.learn([0] * n, LONG_Y[:n], LONG_X[:n]), lambda m: m[0].n_steps),
     "SoftSensor": (lambda m, n: m.run(LONG_X[:n], LONG_Y[:n], delay=5), lambda m: m.n_ticks),
     "NARX": (lambda m, n: m.learn_many(LONG_Y[:n], LONG_X[:n]), lambda m: m._plant.plant.logged),
+    "Monitor": (lambda m, n: m.run(LONG_X[:n]), lambda m: sum(m.counts.values())),
 }
 
 
@@ -150,7 +157,9 @@ def test_ctrl_c_leaves_the_model_of_the_rows_so_far(name, monkeypatch):
             return 0.0
 
     (teach, count), stopped, twin = LONG[name], MODELS[name][0](), MODELS[name][0]()
-    handler = signal.getsignal(signal.SIGINT)
+    signal.signal(
+        signal.SIGINT, handler := signal.default_int_handler
+    )  # A background job has none.
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(interrupts, "time", Clock)
         teach(stopped, len(LONG_Y))

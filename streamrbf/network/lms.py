@@ -4,8 +4,9 @@ It is LMS/Newton for the linear terms: Widrow and Stearns (1985), Adaptive signa
 """
 
 from streamrbf.jit.compiler import inlined, kernel
-from streamrbf.jit.linalg import dot
+from streamrbf.jit.linalg import clip, dot
 from streamrbf.jit.vector import blocks
+from streamrbf.network.reading import FARTHEST
 from streamrbf.network.state import TREND_CONSTANT, TREND_LINEAR, Net
 
 UNIT_GAIN = 8.0  # Activations are small and sparse beside whitened inputs.
@@ -28,7 +29,8 @@ def update_lms(net: Net, weight: float) -> None:
     rate = max(rules.learning_rate, horizon / (horizon + net.fitted))
     gain = min(rate * weight, 1.0) / energy
     for output in range(net.n_outputs):
-        weights, step = net.model.weights[output], gain * now.error[output]
+        # The metric varies by sample, so steps may feed each other. Bounded ones cannot diverge.
+        weights, step = net.model.weights[output], gain * clip(now.error[output], FARTHEST)
         unit_weights = weights[n_inputs + 1 :]
         for k in blocks(n_inputs):
             weights[k] += (linear * step) * whitened[k]

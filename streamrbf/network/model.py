@@ -110,8 +110,13 @@ class Network:
         if not self.net.seen:
             return wider
         d, added = self.n_inputs, n_inputs - self.n_inputs
+        filled = self.net.memory.filled
         leaves = zip(self.net.leaves(), wider.net.leaves(), strict=True)
-        for (_, part, _, old), (_, _, _, new) in leaves:
+        for (name, part, _, old), (_, _, _, new) in leaves:
+            if n_outputs > self.n_outputs and name.startswith("issued."):
+                continue  # Its rows are laid out by output.
+            if part.axes[-1:] in (("rows",), ("chained_rows",)):
+                old, new = old[..., :filled], new[..., :filled]
             if old.shape == new.shape or not old.size:
                 new[...] = old if old.size else new
                 continue
@@ -124,8 +129,6 @@ class Network:
             ]
             for piece in itertools.product(*pieces):
                 new[tuple(to for _, to in piece)] = old[tuple(source for source, _ in piece)]
-        if n_outputs > self.n_outputs:  # Its rows are laid out by output.
-            wider.net.issued.keys[:], wider.net.issued.waiting = 0.0, 0
         return wider
 
     def predict(self, inputs: Array, level: float = 0.0) -> Array:

@@ -48,6 +48,7 @@ from streamrbf.signals.doubt import FREEDOM, LASTING, believe, note_repeats, stu
 
 THOROUGH_SHARE = 1 / 12  # Of the samples after its youth, for which LMS does the slower work.
 REHEARSALS = 3
+MANY_OUTPUTS = 32
 
 
 @inlined
@@ -100,7 +101,9 @@ def _note_targets(net: Net, believed: bool) -> None:
         target = net.targets[output]
         if net.now.known[output]:
             if not targets.scale[output] and target != targets.high[output]:
-                net.refit_in = 0.0  # The first value or change: there is no scale for it yet.
+                # The first value or change, which has no scale yet. Among many outputs it waits a
+                # little, as a refit costs their square.
+                net.refit_in = min(net.refit_in, float(net.n_outputs // MANY_OUTPUTS))
             if believed:
                 believe(targets, output, target)
             if net.young[output] and (target == 1.0 or not net.rules.classes):

@@ -36,7 +36,7 @@ from streamrbf.tables.values import Row
 
 MAX_TAGS = 1000
 SETTLING = 200  # Rows in which an accepted mode is learned, or more lest it pass for spikes.
-GROWTH = 3  # The log is reviewed when it has grown by a part in so many.
+GROWTH = 4  # The log is reviewed when it has grown by a part in so many.
 
 
 class Monitor(Persistent, base.Base):
