@@ -20,6 +20,7 @@ from streamrbf.cli.reading.columns import words_of
 from streamrbf.cli.reading.layout import Table
 from streamrbf.cli.reading.log import label_of, read_keys, read_table
 from streamrbf.cli.reading.numbers import read_numbers
+from streamrbf.cli.reading.options import NoRows
 from streamrbf.cli.reading.quality import QUALITY
 from streamrbf.cli.reading.time_columns import TimeColumns, find_time
 from streamrbf.cli.reading.times import in_zone, read_times
@@ -67,12 +68,6 @@ def from_file(
     if not isinstance(like, pd.DatetimeIndex):
         raise InputError("--lab needs dates and times in both files, to match them by.")
     options = replace(options, inputs=(), time=None, key=None, sheet=None)
-    if (
-        saved.model is not None
-        and path.stat().st_size < 1000
-        and not re.search(rb"\n.*\d", path.read_bytes())
-    ):
-        return pd.DataFrame({"result": np.zeros(0)}, like[:0])  # Names alone: no news.
     try:
         table, at = _one_analysis(read_table(path, options), options, saved)
         notes: list[str] = []
@@ -86,6 +81,8 @@ def from_file(
             _times(table, at, options, like) if known.any() else pd.DataFrame({"sampled": like[:0]})
         )
     except InputError as error:
+        if isinstance(error, NoRows) and saved.model is not None:
+            return pd.DataFrame({"result": np.zeros(0)}, like[:0])
         raise InputError(f"In {path}: {error}") from error
     # Of several results for one sample, the last to be reported counts.
     results = times.assign(result=values["result"][known].to_numpy()).sort_values(

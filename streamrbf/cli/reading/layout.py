@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from streamrbf.cli.reading.cells import TIME_WORD, TIMES, VALUES, Kind, kind_of, usual_kind
-from streamrbf.cli.reading.options import InputError
+from streamrbf.cli.reading.options import InputError, NoRows
 
 HEAD_ROWS = 400
 _UNIT = re.compile(
@@ -48,7 +48,7 @@ def find_layout(rows: list[list[str]], spaced: bool = False, quoted: bool = Fals
     """
     with_values = [row for row in rows if any(kind_of(cell) in VALUES for cell in row)]
     if not with_values:
-        raise InputError("The file has no rows of numbers. Check that it is the exported table.")
+        raise NoRows("The file has no rows of numbers. Check that it is the exported table.")
     # The later rows are past any preamble, so they show what data looks like.
     typical = with_values[len(with_values) // 2 :]
     usual_width = Counter(map(len, typical)).most_common(1)[0][0]

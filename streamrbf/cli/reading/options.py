@@ -10,6 +10,10 @@ class InputError(ValueError):
     """A user's mistake. The message names the cause and the fix, and needs no traceback."""
 
 
+class NoRows(InputError):
+    """A file has at most its names."""
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """Each field is the command-line option of the same name, as the messages spell it.

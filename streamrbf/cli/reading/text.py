@@ -108,15 +108,12 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
 
 
 def _has_names_for(rows: list[list[str]], lines: list[str], separator: str) -> bool:
-    widths = set(map(filled_width, rows))
-    names = (
-        row for _, row in _split(lines, separator) if filled_width(row) >= max(widths, default=0)
-    )
+    """Whether some line has a name between these separators for each of the rows' cells."""
+    width = max(map(filled_width, rows), default=2)
     return any(
-        sum(kind_of(cell) is Kind.TEXT for cell in row) > 1
-        and not any(map(_is_run_of_values, row))
-        and not any(kind_of(cell) in VALUES for cell in row)
-        for row in names
+        filled_width(row) >= width
+        and all(kind_of(cell) not in VALUES and not _is_run_of_values(cell) for cell in row)
+        for _, row in _split(lines, separator)
     )
 
 
