@@ -144,10 +144,6 @@ class SoftSensor(Persistent, base.Base):
             model.make_room()
         model.columns.buffer[:] = reading
 
-    def _new_results(self, labels: Array) -> Array:
-        before, self._latest = self._latest, labels[-1:] if len(labels) else self._latest
-        return without_repeats(labels, before)
-
     def label(self, y: Any, t: Any) -> None:
         """Learn a result whose sample was drawn at time `t`, which goes to the nearest tick.
 
@@ -157,7 +153,8 @@ class SoftSensor(Persistent, base.Base):
         model, value = self._model, number(y, "The label")
         tick = model.n_ticks - self._ticks_ago(t, "The label")
         if abs(value) <= LARGEST:
-            model.play(NO_ROWS, NO_TIMES, self._new_results(np.array([[0.0, tick, value]])), 0.0)
+            before, self._latest = self._latest, np.array([[0.0, tick, value]])
+            model.play(NO_ROWS, NO_TIMES, without_repeats(self._latest, before), 0.0)
 
     def _ticks_ago(self, t: Any, what: str) -> int:
         """Return 1 for the latest tick."""
@@ -240,7 +237,8 @@ class SoftSensor(Persistent, base.Base):
         if (queue[:, DUE] - queue[:, SAMPLED] > self.max_delay + 1).any():
             raise ValueError(f"A label is more than max_delay={self.max_delay:,} ticks late.")
         self._widen(names)
-        queue = np.vstack([self._pending, self._new_results(queue)])
+        given = np.vstack([self._latest, queue])
+        queue = np.vstack([self._pending, without_repeats(queue, self._latest)])
         queue, model, n = queue[np.argsort(queue[:, DUE], kind="stable")], self._model, len(times)
         rows, out, self._step = np.full((n, len(model.names)), np.nan), np.empty((n, 4)), 0.0
         rows[places] = model.columns.arrange(names, table)
@@ -254,6 +252,7 @@ class SoftSensor(Persistent, base.Base):
             in_slices(work, n)
         finally:  # After Ctrl-C, the labels of rows that were not reached go with them.
             self._pending = queue[queue[:, SAMPLED] < model.n_ticks]
+            self._latest = given[np.r_[True, given[1:, SAMPLED] < model.n_ticks]][-1:]
         return out[places]
 
     def _widen(self, names: list[Hashable]) -> None:
