@@ -17,7 +17,7 @@ from streamrbf.cli.messages import count, say
 from streamrbf.cli.plant import estimating, watching
 from streamrbf.cli.plant.laboratory import HELD_STEPS
 from streamrbf.cli.plant.running import note_stops, split_rule
-from streamrbf.cli.plant.sampling import Sampler, is_later, seconds, times_like
+from streamrbf.cli.plant.sampling import Sampler, is_later, seconds_at, times_like
 from streamrbf.cli.reading import ReadOptions
 
 _LEAP = 30  # Steps.
@@ -54,8 +54,7 @@ class TagAnswerer:
         return self.reader.skipped
 
     def _latest(self) -> float:
-        last, sampler = self.model.last_time, self.notes.get("sampler")
-        learned = -math.inf if last is None else float(seconds(pd.Index([last]))[0])
+        learned, sampler = seconds_at(self.model.last_time), self.notes.get("sampler")
         return max(learned, (sampler and sampler["last"]) or -math.inf)
 
     def answer(self, lines: list[str]) -> Iterator[str]:

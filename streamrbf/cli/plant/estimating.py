@@ -13,7 +13,7 @@ from streamrbf.cli.messages import count, say
 from streamrbf.cli.plant import laboratory
 from streamrbf.cli.plant.export import Export, new_rows
 from streamrbf.cli.plant.running import note_stops, was_stopped
-from streamrbf.cli.plant.sampling import seconds
+from streamrbf.cli.plant.sampling import seconds, seconds_at
 
 BAND = ["estimate", "lower", "upper"]
 REMEMBERED = 500  # Results, by which one that comes again is known.
@@ -122,8 +122,7 @@ def _placed(
     A row is negative if the saved model has had it.
     """
     step, sampled, moments = saved.notes.get("step", 1.0), seconds(results.index), seconds(times)
-    last = saved.model and saved.model.last_time
-    last = -np.inf if last is None else seconds(pd.Index([last]))[0]
+    last = seconds_at(saved.model and saved.model.last_time)
     rows = pd.Index(np.r_[moments, np.inf]).get_indexer(
         sampled, "nearest", tolerance=_FARTHEST * step
     )

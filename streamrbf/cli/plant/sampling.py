@@ -16,9 +16,14 @@ def seconds(times: pd.Index) -> np.ndarray:
     return times.as_unit("us").asi8 / 1e6 if is_dates else times.to_numpy(float)
 
 
+def seconds_at(last: Any) -> float:
+    """Return a model's latest time in seconds, or minus infinity if it has none."""
+    return -np.inf if last is None else float(seconds(pd.Index([last]))[0])
+
+
 def is_later(times: pd.Index, last: Any) -> np.ndarray:
     """Mark the times that come after `last`, and after all before them."""
-    moments = np.r_[-np.inf if last is None else seconds(pd.Index([last])), seconds(times)]
+    moments = np.r_[seconds_at(last), seconds(times)]
     return moments[1:] > np.maximum.accumulate(moments)[:-1]
 
 
