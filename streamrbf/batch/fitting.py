@@ -10,11 +10,12 @@ from streamrbf.batch.centers import PLACEMENTS
 from streamrbf.batch.descent import descend
 from streamrbf.batch.design import outputs, set_units, take
 from streamrbf.batch.handover import hand_over
-from streamrbf.batch.history import representative_rows, scaled_samples, usable_history
+from streamrbf.batch.history import padded, representative_rows, scaled_samples, usable_history
 from streamrbf.batch.kernels import (
     TUNE,
     apply_width_rule,
     lighten_wild_rows,
+    observe_tails,
     solve_by_evidence,
 )
 from streamrbf.batch.ols import select_centers
@@ -23,7 +24,7 @@ from streamrbf.batch.weights import completed, solve_weights
 from streamrbf.jit.vector import Array
 from streamrbf.network.model import Network
 from streamrbf.network.spread import LOWEST_LEVEL, WARM_UP
-from streamrbf.network.state import WIDTHS_PER_INPUT, Samples
+from streamrbf.network.state import LARGEST, WIDTHS_PER_INPUT, Samples
 
 LAYER_ROWS = 6000  # Centers and widths rest on this many rows at most, and weights on all.
 JUDGED_TOGETHER = 4000  # Rows. Looking for errors that recur costs their square.
@@ -76,6 +77,11 @@ def fit_network(network: Network, inputs: Array, targets: Array, weight: Array, 
         if plan.epochs:
             descend(network, samples, plan, goal, bar.update)
         hand_over(network, history, samples, random)
+        if weeded:
+            rows = np.flatnonzero((abs(targets) <= LARGEST).any(axis=1) & (weight > 0))[-net.seen :]
+            trust = np.zeros(len(rows))  # So it is for the spikes that the history left out.
+            trust[-1 - history.age] = samples.trust
+            observe_tails(net, padded(inputs[rows]), padded(targets[rows]), weight[rows], trust)
         bar.update(steps - bar.n)
 
 

@@ -68,7 +68,7 @@ def _settle(network: Network, samples: Samples) -> None:
     solve_by_evidence(net, full, full.weight.sum(), ADOPT)
     net.model.weights[:], net.draft.n_units, net.model.layer.n_units = weights, n_units, n_units
     net.model.layer.mass[:] = FITTED_MASS
-    net.fitted, net.grown_at = n, net.seen
+    net.fitted, net.grown_at, net.runs.mixed = n, net.seen, 1
     # A refit before enough errors have been seen would make LMS drop its units.
     net.refit_in = max(min(REFIT_GROWTH * n, LONGEST_GAP), 1 if rls else 4 * WARM_UP)
 

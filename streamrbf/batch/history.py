@@ -59,10 +59,8 @@ def _has_spike(table: Array) -> Array:
     return spiked
 
 
-def _padded(table: Array) -> Array:
-    padded = np.zeros((len(table), pad(table.shape[1])))
-    padded[:, : table.shape[1]] = table
-    return padded
+def padded(table: Array) -> Array:
+    return np.pad(table, [(0, 0), (0, pad(table.shape[1]) - table.shape[1])]).copy(order="C")
 
 
 def scaled_samples(network: Network, history: History, trust: Array) -> Samples:
@@ -72,12 +70,12 @@ def scaled_samples(network: Network, history: History, trust: Array) -> Samples:
     """
     net, d, inputs = network.net, network.n_inputs, history.inputs
     weight = trust * history.weight * network.settings.forgetting**history.age
-    samples = Samples(_padded(inputs), _padded(history.targets), weight, trust, 1.0 * history.age)
+    samples = Samples(padded(inputs), padded(history.targets), weight, trust, 1.0 * history.age)
     take_scales(net, samples)
     unknown, scaling = np.isnan(inputs), net.model.inputs
     net.dense[:d] = (~unknown & (inputs != 1.0)).any(axis=0)
     if (rows := unknown.any(axis=1)).any():
-        guessed = _padded(inputs[rows])
+        guessed = padded(inputs[rows])
         scale_rows(net, guessed)
         samples.inputs[rows] = guessed
         raw = scaling.mean[:d] + guessed[:, :d] * scaling.scale[:d]

@@ -13,13 +13,14 @@ from streamrbf.network.reading import read_inputs
 from streamrbf.network.refit import adopt
 from streamrbf.network.rescaling import rescale
 from streamrbf.network.solve import choose_ridges, normal_equations, solve
-from streamrbf.network.spread import assess, learn_level, set_leverage
+from streamrbf.network.spread import assess, learn_level, note_tails, set_leverage
 from streamrbf.network.state import LARGEST, Net, Samples
 from streamrbf.network.step import judge_prediction
 from streamrbf.network.tracking import forget_corrections
 from streamrbf.network.tuning import tune_widths
 from streamrbf.network.widths import widths_from_centers
 from streamrbf.signals.doubt import note_repeats
+from streamrbf.signals.tails import set_shift
 
 SOLVE, ADOPT, TUNE = range(3)
 
@@ -137,3 +138,17 @@ def observe_memory(net: Net, first: int) -> None:
         assess(net)
         judge_prediction(net, ON_TIME, memory.trust[row], True)
         learn_level(net)
+
+
+@entry
+def observe_tails(net: Net, inputs: Array, targets: Array, weight: Array, trust: Array) -> None:
+    """Take in what a fit withheld from raw rows, by the trust that it gave them."""
+    for row in range(len(trust)):
+        copy(inputs[row], net.inputs)
+        copy(targets[row], net.targets)
+        predict(net, False)
+        read_targets(net)
+        assess(net)
+        note_tails(net, net.now.certainty * weight[row] / net.mean_weight, trust[row])
+    for output in range(net.n_outputs):
+        set_shift(net.tails, output)

@@ -26,6 +26,7 @@ from streamrbf.network.lms import update_lms
 from streamrbf.network.memory import share_left, target_now
 from streamrbf.network.reading import read_inputs
 from streamrbf.network.regimes import CLEARLY
+from streamrbf.network.runs import is_sorted
 from streamrbf.network.spread import WARM_UP
 from streamrbf.network.state import (
     CENTERS_GRADIENT,
@@ -117,7 +118,8 @@ def rehearse(net: Net, turn: int) -> None:
         # Old rows count less if they are missed by more than new ones, or the step is set high.
         stale = min(now.error[0] ** 2 / net.model.level[0], CLEARLY)
         net.staleness += (stale - net.staleness) / MEMORY
-        weight /= max(net.staleness, 10.0 * net.rules.learning_rate, 1.0) ** 2
+        if not is_sorted(net):
+            weight /= max(net.staleness, 10.0 * net.rules.learning_rate, 1.0) ** 2
         update_lms(net, weight)
         if net.model.layer.n_units and net.fitted < YOUTH:
             _descend(net, min(weight, 1.0))

@@ -5,7 +5,7 @@ from streamrbf.jit.linalg import dot
 from streamrbf.jit.vector import block
 from streamrbf.network.basis import activate
 from streamrbf.network.reading import read_inputs, scaled, take_reading, unscaled
-from streamrbf.network.spread import n_terms, set_leverage
+from streamrbf.network.spread import n_terms, set_leverage, to_mean
 from streamrbf.network.state import DOUBTED, EXTRAPOLATED, GUESSED, OK, STUCK, Net
 from streamrbf.network.tracking import consult, weigh_classes
 from streamrbf.signals.blending import mixed
@@ -62,6 +62,8 @@ def blend_experts(net: Net) -> None:
         now.blended[output] = now.output[output]
         if net.rules.tracking:
             now.blended[output] += mixed(net.blend, now.experts[output, block(0)])
+        if len(net.tails.shift) and net.tails.shift[output]:
+            now.blended[output] += to_mean(net, output)
         if strange:
             gap = now.blended[output] - dot(net.spread.line[output], now.z, net.n_inputs)
             doubt = FREEDOM**2 * net.model.level[output] * now.leverage

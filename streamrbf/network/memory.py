@@ -11,6 +11,7 @@ from streamrbf.jit.linalg import combine, copy, dot, fill, uniform, zero_row, ze
 from streamrbf.network.forward import pass_forward
 from streamrbf.network.neighbors import link
 from streamrbf.network.reading import input_value
+from streamrbf.network.runs import is_sorted, quota
 from streamrbf.network.state import LARGEST, NEIGHBORS, Net, Samples
 from streamrbf.signals.doubt import UNLIKELY
 
@@ -115,3 +116,8 @@ def spare_unusual(net: Net, samples: Samples) -> None:
     for row in range(memory.filled):
         if not shelf.held or memory.regime[row] != shelf.model.regime or share_left(net, row):
             memory.spared[row] = 1.0 if score[row] > high else 0.0
+    for label in range(net.n_outputs if is_sorted(net) else 0):
+        room = 0.0 if label == net.runs.label else quota(net)
+        for row in range(memory.filled):
+            if memory.targets[label, row] == 1.0:
+                memory.spared[row], room = 1.0 if room >= 1.0 else 0.0, room - 1.0

@@ -40,6 +40,7 @@ from streamrbf.network.widths import (
     widths_from_centers,
 )
 from streamrbf.signals.doubt import FREEDOM, LASTING
+from streamrbf.signals.tails import set_shift
 
 REFIT_GROWTH = 0.2  # Refit each time the regime's samples have grown by this share,
 LONGEST_GAP = 4000.0  # and at least this often.
@@ -160,6 +161,8 @@ def review(net: Net) -> None:
             break
         start_regime(net)
         undecided = False
+    for output in range(net.n_outputs):
+        set_shift(net.tails, output)
     if judged:
         forget_corrections(net)
         net.refit_in = min(net.refit_in, float(trial_length(net)))

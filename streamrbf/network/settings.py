@@ -136,6 +136,7 @@ def axis_sizes(settings: Settings, inputs: int, outputs: int) -> dict[str, int]:
         "bins": BINS,
         "inputs": inputs,
         "outputs": outputs,
+        "last_output": max(outputs - 1, 0),
         "rows": rows,
         "slots": slots,
         "max_units": int(settings.max_units),

@@ -11,12 +11,14 @@ import math
 
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.linalg import clip, dot, fill, sum_of
+from streamrbf.jit.lowering import empty
 from streamrbf.jit.vector import blocks, maximum, minimum, positions, where
 from streamrbf.network.reading import solve_unknown, unscaled
 from streamrbf.network.rls import leverage
 from streamrbf.network.state import RLS, Net
 from streamrbf.signals.calibration import bin_of, bound, fade
 from streamrbf.signals.doubt import FREEDOM, LASTING, MEMORY, rests, student_loss
+from streamrbf.signals.tails import withhold
 
 LOWEST_LEVEL = 1e-26
 WARM_UP = 2 * LASTING  # Errors to see before judging any.
@@ -65,19 +67,25 @@ def _guess_variance(net: Net, output: int) -> float:
 
 
 @inlined
+def _shape(net: Net, output: int) -> float:
+    now, shape, d = net.now, net.spread.shape, net.n_inputs
+    if net.rules.classes or not len(shape):
+        return 1.0
+    _set_features(net, output)
+    power = dot(shape[2 * output], now.features[0], d + 1)
+    power += dot(shape[2 * output + 1], now.features[1], d + 1)
+    return math.exp(clip(power, 2.0 * EDGE))
+
+
+@inlined
 def expect(net: Net) -> None:
     """Set each output's shape and ignorance."""
-    now, spread, d = net.now, net.spread, net.n_inputs
+    now = net.now
     for output in range(net.n_outputs):
-        now.shape[output], now.ignorance[output] = 1.0, now.novelty * spread.line_level[output]
-        if not net.rules.classes:
-            if len(spread.shape):
-                _set_features(net, output)
-                power = dot(spread.shape[2 * output], now.features[0], d + 1)
-                power += dot(spread.shape[2 * output + 1], now.features[1], d + 1)
-                now.shape[output] = math.exp(clip(power, 2.0 * EDGE))
-            if now.n_unknown:
-                now.ignorance[output] += _guess_variance(net, output)
+        now.shape[output] = _shape(net, output)
+        now.ignorance[output] = now.novelty * net.spread.line_level[output]
+        if now.n_unknown and not net.rules.classes:
+            now.ignorance[output] += _guess_variance(net, output)
 
 
 @inlined
@@ -152,6 +160,23 @@ def learn_level(net: Net) -> None:
 
 
 @inlined
+def note_tails(net: Net, weight: float, trust: float) -> None:
+    """After `assess`. Errors that follow a wild one are a change, and no tail."""
+    now = net.now
+    for output in range(net.n_outputs if net.change.wild_run <= 1 else 0):
+        net.tails.mass[output] += weight * now.known[output]
+        if trust < 0.9:
+            error = now.error[output] / math.sqrt(net.model.level[output] * now.shape[output])
+            withhold(net.tails, output, error, weight * (1.0 - trust))
+
+
+@kernel
+def to_mean(net: Net, output: int) -> float:
+    """Return how far a long tail puts the mean from the network's output."""
+    return net.tails.shift[output] * math.sqrt(net.model.level[output] * _shape(net, output))
+
+
+@inlined
 def deviation(net: Net, output: int) -> float:
     """Return the final prediction's expected error, scaled."""
     unusual = 1.0 + net.now.mahalanobis / (FREEDOM * (net.n_inputs + 1))
@@ -179,6 +204,7 @@ def forget_errors(net: Net) -> None:
     net.spread.count = 0
     for row in range(len(net.spread.shape)):
         fill(net.spread.shape[row], 0.0)
+    empty(net.tails)
 
 
 @kernel

@@ -11,6 +11,7 @@ from streamrbf.jit.vector import Array
 from streamrbf.signals.blending import Blend
 from streamrbf.signals.change import Cusum
 from streamrbf.signals.doubt import Repeats, Scales
+from streamrbf.signals.tails import Tails
 
 RLS, LMS = range(2)
 GAUSSIAN, MULTIQUADRIC, INVERSE_MULTIQUADRIC, THIN_PLATE, REFLECTED_SIGMOID = range(5)
@@ -67,9 +68,7 @@ class Layer(Record):
 
     n_units: int = count(most="max_units")
     centers: Array = array("inputs", "slots")
-    moves: Array = array(
-        "drafted_inputs", "slots"
-    )  # RLS: where each center would go, from where it is.
+    moves: Array = array("drafted_inputs", "slots")  # RLS: how far each center would go.
     relevance: Array = array("inputs")
     sharpness: Array = array("slots")
     shape: Array = array("shaped_inputs", "slots")
@@ -127,6 +126,15 @@ class Tracking(Record):
     line: Array = array("tracked_outputs", "linear_terms")
     fast: Array = array("fast_outputs", "terms")
     last_error: Array = array("tracked_outputs")
+
+
+class Runs(Record):
+    """How a classifier's labels have followed each other."""
+
+    label: int = count(most="last_output")
+    length: int = count()
+    changes: int = count()
+    mixed: int = count()  # 1 once the classes have come back.
 
 
 class Issued(Record):
@@ -256,6 +264,8 @@ class Net(Record):
     root: Array = array("rls_terms", "rls_terms")  # S, with weight covariance P = S Sᵀ.
     repeats: Repeats = nested(Repeats, columns="watched_outputs")
     spread: Spread = nested(Spread)
+    tails: Tails = nested(Tails, columns="watched_outputs", signed_columns="signed_outputs")
+    runs: Runs = nested(Runs)
     tracking: Tracking = nested(Tracking)
     blend: Blend = nested(Blend, lanes="blended")
     lowest_shares: Array = array("blended", saved=False)

@@ -26,7 +26,8 @@ from streamrbf.network.regimes import (
 )
 from streamrbf.network.review import review
 from streamrbf.network.rls import update_rls
-from streamrbf.network.spread import WARM_UP, calibrate, deviation, learn_level, n_terms
+from streamrbf.network.runs import is_sorted, note_class
+from streamrbf.network.spread import WARM_UP, calibrate, deviation, learn_level, n_terms, note_tails
 from streamrbf.network.state import (
     DOUBTED,
     LARGEST,
@@ -60,7 +61,7 @@ def _is_thorough(net: Net) -> bool:
 def judge_prediction(net: Net, first: int, weight: float, thorough: bool) -> None:
     """Let the blend and the intervals learn from the prediction that the user really got."""
     now = net.now
-    if net.late and first == ON_TIME:
+    if (net.late and first == ON_TIME) or is_sorted(net):
         return
     thorough |= first != ON_TIME
     if net.rules.classes:
@@ -146,8 +147,12 @@ def update(net: Net, first: int) -> None:
     trust = now.certainty
     if judging and rules.robust and not rules.classes:
         trust *= student_weight(square)
+        if rules.memory and not change.before.held:
+            note_tails(net, now.certainty * net.weight / net.mean_weight, student_weight(square))
         now.status = max(now.status, DOUBTED if square > FREEDOM else 0)
     weight, thorough = min(net.weight / net.mean_weight, 1e6) * trust, _is_thorough(net)
+    if is_sorted(net):
+        weight, thorough = weight * note_class(net), True
     _note_targets(net, square <= FREEDOM or not judging or not rules.robust or rules.classes != 0)
     if rules.memory:
         judge_prediction(net, first, weight, thorough)
@@ -167,12 +172,14 @@ def update(net: Net, first: int) -> None:
         if now.mahalanobis > STRANGE * (net.n_inputs + 1):
             widen_covariance(net, min(weight, 1.0))
     net.fitted, net.refit_in = net.fitted + 1, net.refit_in - 1.0
-    if judging and rules.tracking and accumulate(change.test, for_doubled_errors(now.unexplained)):
+    watching = judging and rules.tracking != 0 and not is_sorted(net)
+    if watching and accumulate(change.test, for_doubled_errors(now.unexplained)):
         start_trial(net, change.test.run)
     learn_level(net)
     if thorough:
         adapt_layer(net, min(weight, 1.0))
-        if rules.solver == LMS and rules.memory and units_pay(net) and not change.before.held:
+        rehearsing = is_sorted(net) or (units_pay(net) and not change.before.held)
+        if rules.solver == LMS and rules.memory and rehearsing:
             for turn in range(REHEARSALS):
                 rehearse(net, turn)
 

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from river import checks, compat, datasets, forest
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, make_blobs
 from sklearn.model_selection import cross_val_score
 
 from streamrbf import RBFClassifier, SlidingWindow
@@ -213,6 +213,22 @@ def test_fit_gives_usable_probabilities():
     given = model.predict_proba_many(X[2000:])[np.arange(1000), y[2000:]]
     assert -np.log(given).mean() < 0.1
     assert (model.run(X[2000:], y[2000:]) == y[2000:]).mean() > 0.96
+
+
+@pytest.mark.parametrize(("solver", "loss"), [("rls", 0.02), ("lms", 0.12)])
+@pytest.mark.parametrize(
+    ("rows", "classes", "files"), [(600, 2, 1), (12000, 3, 1), (9000, 3, 2), (12000, 6, 1)]
+)
+def test_a_table_sorted_by_class_teaches_what_a_shuffled_one_does(
+    solver, loss, rows, classes, files
+):
+    X, y = make_blobs(rows + 1000, 4, centers=classes, cluster_std=3.0, random_state=1)
+    accuracies = []
+    for order in (np.arange(rows), np.lexsort([y[:rows], np.arange(rows) % files])):
+        model = RBFClassifier(solver=solver)
+        model.learn_many(X[order], y[order])
+        accuracies.append((model.predict_many(X[rows:]) == y[rows:]).mean())
+    assert accuracies[1] > accuracies[0] - loss
 
 
 def test_cross_validation_on_rows_sorted_by_class():

@@ -43,6 +43,34 @@ def test_rare_large_targets_are_predicted_at_their_mean(solver, share, rest):
     assert predicted[2000:].mean() == pytest.approx(cost[2000:].mean(), rel=0.25)
 
 
+@pytest.mark.parametrize("route", ["rls", "lms", "fit"])
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda rng, n: rng.lognormal(0, 1.3, n),
+        lambda rng, n: rng.gamma(0.3, 1, n),
+        lambda rng, n: -rng.weibull(0.5, n),
+    ],
+)
+def test_a_long_tail_is_predicted_at_its_mean(route, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 2))
+    y = noise(rng, 8000) * np.exp(0.5 * X[:, 0])
+    if route == "fit":
+        predicted = RBFRegressor(max_units=8).fit(X, y).predict_many(X)
+    else:
+        predicted = RBFRegressor(solver=route).run(X, y)
+    assert predicted[2000:].mean() == pytest.approx(y[2000:].mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("sizes", [np.full(160, 5.0), np.geomspace(0.3, 100, 160)])
+def test_spikes_to_one_side_are_no_tail(sizes):
+    (X, y), rng = curved(8000), np.random.default_rng(1)
+    seen = y + rng.normal(0, 0.1, 8000)
+    seen[rng.choice(8000, 160, replace=False)] += sizes
+    assert abs((RBFRegressor().run(X, seen) - y)[2000:].mean()) < 0.025
+
+
 def test_a_fit_gives_rare_large_targets_their_mean_too():
     rng = np.random.default_rng(0)
     X, cost = rng.normal(size=(8000, 3)), (rng.random(8000) < 0.04) * rng.gamma(2, 500, 8000)
