@@ -28,7 +28,11 @@ def by_share(names: Sequence[Hashable], parts: Array) -> dict[Hashable, float]:
 class NamedInputs(Persistent):
     """A network whose inputs may come in any order, or turn up late."""
 
-    __slots__ = ("_inputs", "_net")  # Read on every call, and quicker than the instance's dict.
+    __slots__ = (
+        "_inputs",
+        "_keys",
+        "_net",
+    )  # Read on every call: quicker than the instance's dict.
 
     def _settings(self) -> Settings:
         return Settings(**{name: getattr(self, name) for name in NAMES})
@@ -42,6 +46,7 @@ class NamedInputs(Persistent):
     def _attach(self, network: Network, names: list[Hashable]) -> None:
         inputs = Columns(names, network.net.inputs, ABSENT)
         self._network, self._net, self._inputs = network, network.net, inputs
+        self._keys = tuple(names)
 
     def _widen(self, new_names: Iterable[Hashable], n_outputs: int | None = None) -> None:
         names, network = [*self._inputs.names, *in_order(new_names)], self._network

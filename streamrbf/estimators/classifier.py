@@ -13,7 +13,7 @@ from river import base
 from streamrbf.batch.plan import check_room
 from streamrbf.estimators.outputs import NamedOutputs
 from streamrbf.jit.vector import Array
-from streamrbf.network.loops import learn_sample, predict_sample
+from streamrbf.network.loops import learn_sample
 from streamrbf.network.model import MAX_OUTPUTS, Network
 from streamrbf.network.settings import Settings
 from streamrbf.network.state import LOG_OUTPUT
@@ -72,24 +72,24 @@ class RBFClassifier(NamedOutputs, base.Classifier):
         w = w if w == 1.0 else read_weight(w)
         with self._lock:
             position = self._outputs.positions.get(y)
+            if position is not None and learn_sample.quick(self._net, x, self._keys, position, w):
+                return
             new = self._new_labels([y], len(x)) if position is None and w else []
             self._load(x, grow=bool(new) or (position is not None and w > 0))
             if new:
                 position = self._outputs.width
                 self._name_outputs(new)
-            learn_sample.quick(self._net, math.nan if position is None else position, w)
+            learn_sample.quick(self._net, None, None, math.nan if position is None else position, w)
 
     @locks_itself
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
         """Return the likeliest label, or None before any is known."""
         with self._lock:
-            self._load(x)
-            position, labels = int(predict_sample.quick(self._net)), self._outputs.names
+            position, labels = int(self._predict(x)), self._outputs.names
             return labels[position] if labels else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
-        self._load(x)
-        predict_sample.quick(self._net)
+        self._predict(x)
         return dict(zip(self._outputs.names, self._net.prediction.tolist(), strict=False))
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:

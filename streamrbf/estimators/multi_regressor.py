@@ -9,7 +9,7 @@ from river import base
 
 from streamrbf.estimators.outputs import NamedOutputs
 from streamrbf.jit.vector import Array
-from streamrbf.network.loops import bounds, learn_sample, predict_sample
+from streamrbf.network.loops import bounds, learn_sample
 from streamrbf.network.state import LARGEST
 from streamrbf.tables.frames import frame_like, read_table, read_weights
 from streamrbf.tables.intervals import Interval, check_level
@@ -61,12 +61,12 @@ class RBFMultiRegressor(NamedOutputs, base.MultiTargetRegressor):
         if new:
             self._name_outputs(in_order(new))
         self._outputs.load(known)
-        learn_sample.quick(self._net, self._outputs.buffer.item(0) if known else np.nan, w)
+        first = self._outputs.buffer.item(0) if known else np.nan
+        learn_sample.quick(self._net, None, None, first, w)
 
     def predict_one(self, x: Row, with_interval: bool = False, level: float = 0.9) -> Any:
         """Return each target's prediction, or a `river.conf.Interval` that holds it at `level`."""
-        self._load(x)
-        predict_sample.quick(self._net)
+        self._predict(x)
         names = self._outputs.names
         if not with_interval:
             return dict(zip(names, self._net.prediction.tolist(), strict=False))

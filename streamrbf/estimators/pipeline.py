@@ -1,7 +1,6 @@
 """River's pipeline, with a short cut from a window's ring to a regressor's inputs."""
 
 import math
-import struct
 from typing import Any, NamedTuple
 
 from river import compose
@@ -10,12 +9,12 @@ from streamrbf.estimators.regressor import RBFRegressor
 from streamrbf.estimators.window import SlidingWindow
 from streamrbf.estimators.window_layout import TARGET, Row
 from streamrbf.jit.compiler import entry
+from streamrbf.jit.dicts import read_dict
 from streamrbf.jit.record import Record, array, setting
 from streamrbf.jit.vector import Array
 from streamrbf.network.loops import learn_sample, predict_sample
 from streamrbf.network.state import ABSENT, Net
 from streamrbf.signals.ring import Ring, advance
-from streamrbf.tables.columns import Columns
 
 RETRY = 16  # Rows between attempts to open the short cut.
 
@@ -30,7 +29,12 @@ class Wiring(Record):
 
 
 @entry
-def wire(wiring: Wiring, ring: Ring, net: Net, learning: bool, target: float) -> None:
+def wire(
+    wiring: Wiring, ring: Ring, net: Net, x: object, keys: object, learning: bool, target: float
+) -> bool:
+    """Load the network's inputs, and if learning move the ring on. Return whether x was read."""
+    if not read_dict(x, keys, wiring.row):
+        return False
     for i in range(net.n_inputs):
         source = int(wiring.inputs[i])
         if source < wiring.n_present:
@@ -43,6 +47,7 @@ def wire(wiring: Wiring, ring: Ring, net: Net, learning: bool, target: float) ->
             source = int(wiring.columns[column])
             ring.row[column] = target if source < 0 else wiring.row[source]
         advance(ring)
+    return True
 
 
 class ShortCut(NamedTuple):
@@ -54,7 +59,7 @@ class ShortCut(NamedTuple):
     ring: Ring
     net: Net
     wiring: Wiring
-    present: Columns
+    present: tuple[Any, ...]
 
 
 def _short_cut(steps: list[Any]) -> ShortCut | None:
@@ -75,9 +80,7 @@ def _short_cut(steps: list[Any]) -> ShortCut | None:
         wiring.columns[: ring.columns.width] = [
             (sources | {TARGET: -1} if history.blank else sources)[n] for n in ring.columns.names
         ]
-        return ShortCut(
-            window, model, history.keys, ring.ring, model._net, wiring, Columns(present, wiring.row)
-        )
+        return ShortCut(window, model, history.keys, ring.ring, model._net, wiring, tuple(present))
 
 
 class Pipeline(compose.Pipeline):
@@ -110,21 +113,20 @@ class Pipeline(compose.Pipeline):
                 self._cut = None
                 return None
             asked = series.asked
-            try:
-                if len(x) != present.width or (
-                    y is not None and asked and asked.count(x) != len(asked)
-                ):
-                    return None
-                present.pack(*present.pick(x))
-            except (KeyError, TypeError, ValueError, struct.error):
-                return None
             if y is None:
+                if not wire.quick(wiring, ring, net, x, present, False, 0.0):
+                    return None
                 asked.append(x)
-                wire.quick(wiring, ring, net, False, 0.0)
-                return predict_sample.quick(net)
+                return predict_sample.quick(net, None, None)
+            try:
+                if asked.count(x) != len(asked):
+                    return None
+            except (TypeError, ValueError):  # An earlier row held a value that cannot compare.
+                return None
+            if not wire.quick(wiring, ring, net, x, present, True, y):
+                return None
             asked.clear()
-            wire.quick(wiring, ring, net, True, y)
-            learn_sample.quick(net, y, 1.0)
+            learn_sample.quick(net, None, None, y, 1.0)
             return y
         finally:
             model._lock.release()
@@ -139,7 +141,7 @@ class Pipeline(compose.Pipeline):
         if (
             params
             or self._cut is None
-            or not isinstance(y, float | int)
+            or not isinstance(y, (float, int))
             or self._step(x, float(y)) is None
         ):
             super().learn_one(x, y, **params)

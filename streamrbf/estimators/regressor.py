@@ -1,6 +1,5 @@
 """The regressor."""
 
-import struct
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -10,7 +9,7 @@ from river import base
 from streamrbf.estimators.supervised import SupervisedEstimator
 from streamrbf.jit.vector import Array
 from streamrbf.network import inspection
-from streamrbf.network.loops import bounds, learn_sample, predict_sample
+from streamrbf.network.loops import bounds, learn_sample
 from streamrbf.network.state import LARGEST
 from streamrbf.saving.locking import locks_itself
 from streamrbf.tables.frames import read_column, read_table, read_weights, series_like
@@ -50,14 +49,9 @@ class RBFRegressor(SupervisedEstimator, base.Regressor):
         lock = self._lock
         try:
             lock.acquire()  # Half the cost of `with`.
-            inputs = self._inputs
-            try:
-                packed = len(x) == inputs.width and not inputs.pack(*inputs.pick(x))
-            except (KeyError, struct.error):
-                packed = False
-            if not packed:
+            if not learn_sample.quick(self._net, x, self._keys, y, w):
                 self._load(x, grow=abs(y) <= LARGEST and w > 0)
-            learn_sample.quick(self._net, y, w)
+                learn_sample.quick(self._net, None, None, y, w)
         finally:
             lock.release()
 
@@ -67,14 +61,7 @@ class RBFRegressor(SupervisedEstimator, base.Regressor):
         lock = self._lock
         try:
             lock.acquire()  # Half the cost of `with`.
-            inputs = self._inputs
-            try:
-                packed = len(x) == inputs.width and not inputs.pack(*inputs.pick(x))
-            except (KeyError, struct.error):
-                packed = False
-            if not packed:
-                self._load(x)
-            prediction = predict_sample.quick(self._net)
+            prediction = self._predict(x)
             if with_interval:
                 return Interval(*bounds.quick(self._net, 0, check_level(level)))
             return prediction

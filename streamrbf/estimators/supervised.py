@@ -8,8 +8,10 @@ from streamrbf.batch.plan import Plan, check_room
 from streamrbf.estimators.base import NetworkEstimator
 from streamrbf.jit.vector import Array
 from streamrbf.network import inspection
+from streamrbf.network.loops import predict_sample
 from streamrbf.network.settings import Settings
 from streamrbf.tables.frames import read_table, read_weights
+from streamrbf.tables.values import Row
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -24,6 +26,13 @@ class SupervisedEstimator(NetworkEstimator, Settings):
 
     def __post_init__(self) -> None:
         self._start()
+
+    def _predict(self, x: Row) -> float:
+        """Return what `predict_sample` does, for any row."""
+        if (prediction := predict_sample.quick(self._net, x, self._keys)) != prediction:
+            self._load(x)
+            prediction = predict_sample.quick(self._net, None, None)
+        return prediction
 
     @abc.abstractmethod
     def _read_history(self, y: Any, length: int) -> Array:
@@ -109,5 +118,5 @@ class SupervisedEstimator(NetworkEstimator, Settings):
         inputs, row_weights = model._arranged(names, values), read_weights(w, len(values))
         fit_network(model._network, inputs, targets, row_weights, plan)
         vars(self).update(vars(model))
-        self._inputs, self._net = model._inputs, model._net
+        self._inputs, self._keys, self._net = model._inputs, model._keys, model._net
         return self

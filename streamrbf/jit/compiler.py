@@ -20,9 +20,11 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from streamrbf.jit.cache import CheckedFiles
+from streamrbf.jit.dicts import OBJECT
 from streamrbf.jit.vector import IN_KERNEL
 
 F = TypeVar("F", bound=Callable[..., Any])
+ANNOTATED = {float: types.float64, "float": types.float64, object: OBJECT}
 FASTMATH = {"contract"}  # No more: NaN checks survive, and sums keep their order on every route.
 
 
@@ -131,8 +133,8 @@ class entry:
 
     def _first_quick_call(self, *args: Any) -> Any:
         hints = zip(args, self.function.__annotations__.values(), strict=False)
-        kinds = (0.0 if hint in (float, "float") else arg for arg, hint in hints)
-        self.quick = self.dispatcher.compile(tuple(map(numba.typeof, kinds)))
+        kinds = (ANNOTATED.get(hint) or numba.typeof(arg) for arg, hint in hints)
+        self.quick = self.dispatcher.compile(tuple(kinds))
         return self.quick(*args)
 
 

@@ -1,6 +1,12 @@
-"""What Python calls: one sample, or a table. A classifier's one target is a class's number."""
+"""What Python calls: one sample, or a table. A classifier's one target is a class's number.
+
+A sample is a dict with a tuple of its keys, or is already in `net.inputs` if these are None.
+"""
+
+import math
 
 from streamrbf.jit.compiler import entry, inlined, threaded_entry
+from streamrbf.jit.dicts import read_dict
 from streamrbf.jit.linalg import copy
 from streamrbf.jit.vector import Array, blocks, every
 from streamrbf.network.forward import predict
@@ -25,8 +31,10 @@ def _likeliest(net: Net) -> float:
 
 
 @entry
-def predict_sample(net: Net) -> float:
-    """Return the first output, or the likeliest class. All outputs are in `net.prediction`."""
+def predict_sample(net: Net, x: object, keys: object) -> float:
+    """Return the first of `net.prediction` or the likeliest class, or NaN if x was not read."""
+    if not read_dict(x, keys, net.inputs):
+        return math.nan
     predict(net, True)
     issue(net)
     copy(net.inputs, net.now.asked)
@@ -35,8 +43,10 @@ def predict_sample(net: Net) -> float:
 
 
 @entry
-def learn_sample(net: Net, target: float, weight: float) -> None:
-    """Any targets after the first are in `net.targets`."""
+def learn_sample(net: Net, x: object, keys: object, target: float, weight: float) -> bool:
+    """Return whether x was read. Any targets after the first are in `net.targets`."""
+    if not read_dict(x, keys, net.inputs):
+        return False
     net.targets[0], net.weight = target, weight
     if net.rules.classes:
         _set_class(net, target)
@@ -47,6 +57,7 @@ def learn_sample(net: Net, target: float, weight: float) -> None:
         predict(net, False)
     net.now.fresh = 0
     learn(net, False)
+    return True
 
 
 @entry
