@@ -11,6 +11,7 @@ from streamrbf.jit.linalg import combine, copy, dot, fill
 from streamrbf.jit.vector import blocks, maximum, minimum
 from streamrbf.network.basis import activate
 from streamrbf.network.forward import pass_forward
+from streamrbf.network.growth import CANDIDATES
 from streamrbf.network.hindsight import judge_rows
 from streamrbf.network.lms import update_lms
 from streamrbf.network.memory import recollect, spare_unusual
@@ -91,10 +92,11 @@ def refit(net: Net, samples: Samples, judged: bool) -> None:
         # Wait up to four times as long once the memory is full, unless refits still pay.
         longest = 1.0 + 3.0 * min(n / (rules.memory + 1.0), 1.0)
         share = spacing * REFIT_GROWTH * min(max(REFIT_GROWTH / max(gain, 1e-3), 1.0), longest)
+        soonest = min(0.5 * net.fitted, CANDIDATES)  # So many samples can offer candidates.
         if rules.forgetting < 1.0:
             # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
             share = min(share, 9.0 / (1.0 - rules.forgetting) / net.fitted)
-        net.refit_in = min(share * net.fitted, LONGEST_GAP)
+        net.refit_in = min(max(share * net.fitted, soonest), LONGEST_GAP)
     else:
         if not (sound or judged):
             _restart_lms(net, samples)

@@ -48,7 +48,7 @@ from streamrbf.signals.change import accumulate, for_doubled_errors
 from streamrbf.signals.doubt import FREEDOM, LASTING, believe, note_repeats, student_weight
 
 THOROUGH_SHARE = 1 / 12  # Of the samples after its youth, for which LMS does the slower work.
-REHEARSALS = 3
+REHEARSALS = 2
 MANY_OUTPUTS = 32
 
 

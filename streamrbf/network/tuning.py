@@ -20,7 +20,7 @@ from streamrbf.jit.linalg import (
     zero_row,
     zeros,
 )
-from streamrbf.jit.vector import Array, blocks, splat
+from streamrbf.jit.vector import Array, blocks, splat, total
 from streamrbf.network.basis import activate, unit_pulls
 from streamrbf.network.solve import Fit, normal_equations, solve, weigh_rows
 from streamrbf.network.state import WIDTHS_PER_INPUT, Layer, Net, Samples
@@ -56,7 +56,7 @@ def _linearize(net: Net, layer: Layer, samples: Samples, fit: Fit, noise: Array)
     for output in range(net.n_outputs):
         for k in blocks(n):
             weights[k] += mix[output] * fit.weights[output, k]
-    columns, pull, distance = n + 2 * m + d + 1, net.now.pull, net.now.distance
+    columns, pull, distance = n + m + d + 2, net.now.pull, net.now.distance
     gram, chunk = zeros(columns, columns), zeros(CHUNK, columns + 16)
     stride, weight = 2 if rows_in_all >= MANY_ROWS else 1, zero_row(CHUNK)
     for start in range(net.seen % stride, rows_in_all, stride * CHUNK):
@@ -71,12 +71,13 @@ def _linearize(net: Net, layer: Layer, samples: Samples, fit: Fit, noise: Array)
                 by_sharpness[k] = pull[k] * distance[k]
             for i in range(d):
                 row[n + m + i] = relevance_gradient(net, layer, z, pull, m, i)
-            by_move = row[n + m + d :]
+            by_move = splat(0.0)
             for k in blocks(m):
                 along = splat(0.0)
                 for i in range(len(layer.moves)):
                     along += layer.relevance[i] * (layer.centers[i, k] - z[i]) * layer.moves[i, k]
-                by_move[k] = 2.0 * pull[k] * along
+                by_move += pull[k] * along
+            row[columns - 2] = 2.0 * total(by_move)
             row[columns - 1] = dot(mix, samples.targets[sample], net.n_outputs)
         weigh_rows(chunk, rows, columns, weight)
         add_gram(chunk, rows, columns, gram)
@@ -113,7 +114,7 @@ def tune_widths(
     """Step the draft's widths if that lowers the cost. Return the Gram matrix and fit that hold."""
     layer, d, m = net.draft, net.n_inputs, net.draft.n_units
     n, n_widths, learned = d + 1 + m, m + d, net.rules.widths <= WIDTHS_PER_INPUT
-    unknowns = n + n_widths + m
+    unknowns = n + n_widths + 1
     system, deviation = _linearize(net, layer, samples, fit, noise), zero_row(n_widths)
     misfit = _misfit(net, fit, noise)
     to_beat = misfit + _deviations(net, layer, deviation)
@@ -123,10 +124,10 @@ def tune_widths(
         penalties[i] = ridge[i]
     for j in range(n_widths):
         system[n + j, unknowns] -= PRIOR * deviation[j]
-    for j in range(m):  # Unless the samples object, a center goes a third of k-means' way.
-        system[n + n_widths + j, unknowns] += 0.3 * (PRIOR + net.damping * misfit / net.n_outputs)
+    # Unless the samples object, the centers go a third of k-means' way.
+    system[unknowns - 1, unknowns] += 0.3 * (PRIOR + net.damping * misfit / net.n_outputs)
     for _ in range(2):
-        for j in range(n_widths + m):
+        for j in range(n_widths + 1):
             free = learned or j >= n_widths
             penalties[n + j] = PRIOR + net.damping * misfit / net.n_outputs if free else 1e100
         back_substitute(
@@ -140,9 +141,7 @@ def tune_widths(
                 layer.relevance[j - m] = min(layer.relevance[j - m] * factor, BOUND)
         for unit in range(m):
             for i in range(len(layer.moves)):
-                layer.centers[i, unit] += (
-                    clip(step[n + n_widths + unit], 1.0) * layer.moves[i, unit]
-                )
+                layer.centers[i, unit] += clip(step[unknowns - 1], 1.0) * layer.moves[i, unit]
         trial = normal_equations(net, layer, samples)
         trial_fit = solve(net, trial, ridge, n)
         if _misfit(net, trial_fit, noise) + _deviations(net, layer, deviation) < to_beat:
