@@ -126,7 +126,7 @@ def _weeded(network: Network, samples: Samples) -> Samples:
     squares = (samples.targets[:, :n] - outputs(network, samples.inputs)) ** 2
     typical = np.ma.median(np.ma.masked_invalid(squares), axis=0).filled(0.0)
     net.model.level[:n] = np.maximum(2.0 * typical, LOWEST_LEVEL)  # For normal errors, the mean.
-    net.model.layer.block[:], net.root[:] = net.draft.block, 0.0
+    net.model.layer.block[:], net.pivots[:] = net.draft.block, 0.0
     net.fitted, net.spread.count, model = len(squares), WARM_UP, net.model.block.copy()
     inputs, targets = net.model.inputs, net.model.targets
     raw = samples._replace(

@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from streamrbf.jit.compiler import allocating, inlined, kernel
-from streamrbf.jit.vector import LANES, Array, block, blocks, splat, total
+from streamrbf.jit.vector import LANES, Array, block, blocks, positions, splat, total, where
 
 CHUNK = 64  # Rows that go into a Gram matrix at a time, to stay in the fastest cache.
+DEPTH = 32  # The same for a triangle, whose rows may be long.
+Span = tuple[int, int]
 
 
 @allocating
@@ -51,46 +53,56 @@ def fill(target: Array, value: float) -> None:
 
 
 @inlined
-def add_rows(
-    coefficients: Array, matrix: Array, top: int, bottom: int, left: int, right: int, out: Array
-) -> None:
-    """out += coefficients[top:bottom] @ matrix[top:bottom], over columns from left to right."""
-    whole = bottom - (bottom - top) % 4
-    for i in range(top, whole, 4):  # Along the rows, which is how the cache reads ahead.
-        a, b, c, d = coefficients[i], coefficients[i + 1], coefficients[i + 2], coefficients[i + 3]
-        for start in range(left, right, LANES):
-            k = block(start)
-            out[k] += (a * matrix[i, k] + b * matrix[i + 1, k]) + (
-                c * matrix[i + 2, k] + d * matrix[i + 3, k]
-            )
-    for i in range(whole, bottom):
-        for start in range(left, right, LANES):
-            out[block(start)] += coefficients[i] * matrix[i, block(start)]
-
-
-@inlined
 def combine(coefficients: Array, matrix: Array, rows: int, columns: int, out: Array) -> None:
     """out = coefficients @ matrix."""
     for k in blocks(columns):
         out[k] = splat(0.0)
-    add_rows(coefficients, matrix, 0, rows, 0, columns, out)
+    whole = rows - rows % 4
+    for i in range(0, whole, 4):  # Along the rows, which is how the cache reads ahead.
+        a, b, c, d = coefficients[i], coefficients[i + 1], coefficients[i + 2], coefficients[i + 3]
+        for k in blocks(columns):
+            upper = a * matrix[i, k] + b * matrix[i + 1, k]
+            out[k] += upper + (c * matrix[i + 2, k] + d * matrix[i + 3, k])
+    for i in range(whole, rows):
+        for k in blocks(columns):
+            out[k] += coefficients[i] * matrix[i, k]
+
+
+@kernel
+def _add_strip(left: Array, right: Array, rows: int, i: int, span: Span, out: Array) -> None:
+    """out[i : i + 4] += left[:rows, i : i + 4]ᵀ right[:rows], over a span of columns."""
+    for start in range(span[0], span[1], LANES):
+        k = block(start)
+        # A tile of 4 by 8 stays in registers over all the rows, even with AVX2's sixteen.
+        a, b, c, d = out[i, k], out[i + 1, k], out[i + 2, k], out[i + 3, k]
+        for r in range(rows):
+            a += left[r, i] * right[r, k]
+            b += left[r, i + 1] * right[r, k]
+            c += left[r, i + 2] * right[r, k]
+            d += left[r, i + 3] * right[r, k]
+        out[i, k], out[i + 1, k], out[i + 2, k], out[i + 3, k] = a, b, c, d
 
 
 @kernel
 def add_gram(design: Array, rows: int, columns: int, gram: Array) -> None:
     """gram += designᵀ design, on and above the diagonal."""
     for i in range(0, columns, 4):
-        for j in range(i - i % LANES, columns, LANES):
-            k = block(j)
-            # A tile of 4 by 8 stays in registers over all the rows, even with AVX2's sixteen.
-            a, b, c, d = gram[i, k], gram[i + 1, k], gram[i + 2, k], gram[i + 3, k]
-            for r in range(rows):
-                right = design[r, k]
-                a += design[r, i] * right
-                b += design[r, i + 1] * right
-                c += design[r, i + 2] * right
-                d += design[r, i + 3] * right
-            gram[i, k], gram[i + 1, k], gram[i + 2, k], gram[i + 3, k] = a, b, c, d
+        _add_strip(design, design, rows, i, (i - i % LANES, columns), gram)
+
+
+@inlined
+def _add_rows_above(upper: Array, out: Array, i: int, first: int, last: int) -> None:
+    """out[i] += upper[:i, i] @ out[:i]. One row in four does most of that for the next three.
+
+    If the columns end at i, `out` is taken to be lower triangular.
+    """
+    for top in range(0, 0 if i % 4 else i, DEPTH):
+        bottom = min(top + DEPTH, i)
+        span = first, bottom if last == i else last
+        _add_strip(upper[top:], out[top:], bottom - top, i, span, out)
+    for j in range(i - i % 4, i):
+        for start in range(first, last, LANES):
+            out[i, block(start)] += upper[j, i] * out[j, block(start)]
 
 
 @allocating
@@ -99,22 +111,17 @@ def cholesky(gram: Array, ridge: Array, n: int, columns: int) -> Array:
 
     Further columns ride along, so a right-hand side b comes out as U⁻ᵀ b.
     """
-    upper, above = zeros(n, columns), zero_row(n)
+    upper = zeros(n, columns)
     for i in range(n):
-        for j in range(i):
-            above[j] = upper[j, i]
-        # Rounding must not take a pivot below the ridge that it provably exceeds.
-        pivot = max(gram[i, i] - dot(above, above, i), 1e-14 * gram[i, i]) + ridge[i]
-        inverse = 1.0 / math.sqrt(pivot)
         first = i - i % LANES
-        row = upper[i]
-        add_rows(above, upper, 0, i, first, columns, row)
+        _add_rows_above(upper, upper, i, first, columns)
+        # Rounding must not take a pivot below the ridge that it provably exceeds.
+        pivot = max(gram[i, i] - upper[i, i], 1e-14 * gram[i, i]) + ridge[i]
+        inverse = 1.0 / math.sqrt(pivot)
         for start in range(first, columns, LANES):
             k = block(start)
-            row[k] = (gram[i, k] - row[k]) * inverse
-        for j in range(first, i):
-            upper[i, j] = 0.0
-        upper[i, i] = pivot * inverse
+            row = where(positions(k) == float(i), pivot, gram[i, k] - upper[i, k])
+            upper[i, k] = where(positions(k) < float(i), 0.0, row * inverse)
     return upper
 
 
@@ -127,33 +134,27 @@ def back_substitute(upper: Array, n: int, column: int, solution: Array) -> None:
 
 
 @allocating
-def invert_upper(upper: Array, n: int) -> Array:
-    """Return S = U⁻¹, so that (Uᵀ U)⁻¹ = S Sᵀ."""
-    inverse = zeros(n, n)
-    for i in range(n - 1, -1, -1):
-        row, first = inverse[i], i - i % LANES
-        row[i] = -1.0
-        for top in range(first, n, LANES):  # Rows from `top` on are zero to the left of it.
-            add_rows(upper[i], inverse, max(top, i + 1), min(top + LANES, n), top, n, row)
-        for start in range(first, n, LANES):
-            row[block(start)] *= -1.0 / upper[i, i]
-    return inverse
+def inverse_root(upper: Array, n: int) -> Array:
+    """Return the lower triangle L = U⁻ᵀ, so that (Uᵀ U)⁻¹ = Lᵀ L."""
+    lower = zeros(n, n)
+    for i in range(n):
+        _add_rows_above(upper, lower, i, 0, i)
+        for k in blocks(i + 1):
+            lower[i, k] = where(positions(k) == float(i), -1.0, lower[i, k]) * (-1.0 / upper[i, i])
+    return lower
 
 
 @allocating
-def outer_square(root: Array, n: int) -> Array:
-    """Return S Sᵀ, for an upper triangular S."""
-    transposed, square = zeros(CHUNK, n), zeros(n, n)
-    for first in range(0, n, CHUNK):
-        last = min(first + CHUNK, n)
-        for i in range(last):
-            for j in range(first, last):
-                transposed[j - first, i] = root[i, j]
-        add_gram(transposed, last - first, last, square)
+def invert(upper: Array, n: int) -> Array:
+    """Return (Uᵀ U)⁻¹."""
+    lower, inverse = inverse_root(upper, n), zeros(n, n)
+    for top in range(0, n, DEPTH):
+        bottom = min(top + DEPTH, n)
+        add_gram(lower[top:], bottom - top, bottom, inverse)
     for i in range(n):
         for j in range(i):
-            square[i, j] = square[j, i]
-    return square
+            inverse[i, j] = inverse[j, i]
+    return inverse
 
 
 @inlined
@@ -167,42 +168,6 @@ def uniform(a: int, b: int) -> float:
     """Hash two counters to a number in [0, 1), so that chance needs no state."""
     mixed = (a * 40503 + b * 69069 + 12345) % 2147483647
     return (mixed * mixed + 7 * mixed) % 1000003 / 1000003
-
-
-@inlined
-def _deflate_four(matrix: Array, i: int, product: Array, gamma: float, f: Array, n: int) -> None:
-    p, q = gamma * product[i], gamma * product[i + 1]
-    r, s = gamma * product[i + 2], gamma * product[i + 3]
-    for k in blocks(n):
-        shared = f[k]
-        matrix[i, k] -= p * shared
-        matrix[i + 1, k] -= q * shared
-        matrix[i + 2, k] -= r * shared
-        matrix[i + 3, k] -= s * shared
-
-
-@kernel
-def multiply(matrix: Array, f: Array, n: int, gamma: float, product: Array) -> None:
-    """product = M f, and then M -= γ product fᵀ, in one pass over the matrix."""
-    whole = n - n % 4
-    for i in range(0, whole + 1, 4):  # Four rows share each load of f.
-        if i < whole:
-            p = q = r = s = splat(0.0)
-            for k in blocks(n):
-                p += matrix[i, k] * f[k]
-                q += matrix[i + 1, k] * f[k]
-                r += matrix[i + 2, k] * f[k]
-                s += matrix[i + 3, k] * f[k]
-            product[i], product[i + 1] = total(p), total(q)
-            product[i + 2], product[i + 3] = total(r), total(s)
-        if i and gamma:  # The four rows before, whose sums are ready and which are in the cache.
-            _deflate_four(matrix, i - 4, product, gamma, f, n)
-    for i in range(whole, n):
-        product[i] = dot(matrix[i], f, n)
-        for k in blocks(n):
-            matrix[i, k] -= (gamma * product[i]) * f[k]
-    for i in range(n, -(-n // LANES) * LANES):
-        product[i] = 0.0
 
 
 @inlined

@@ -56,13 +56,17 @@ class Field:
             return self
         if self.kind is float:
             return record.block.item(self.slot)
-        number = record.header.item(self.slot)
         if self.kind is int:
-            return number
+            return record.header.item(self.slot)
+        if (view := record.views.get(self.slot)) is None:
+            view = record.views[self.slot] = self._view(record)
+        return view
+
+    def _view(self, record: Record) -> Any:
+        offset, *shape = record.header[self.slot : self.slot + 1 + len(self.axes)].tolist()
         if self.kind is Array:
-            shape = record.header[self.slot + 1 : self.slot + 1 + len(self.axes)].tolist()
-            return record.block[number : number + math.prod(shape)].reshape(shape)
-        return self.kind(record.block[number:])
+            return record.block[offset : offset + math.prod(shape)].reshape(shape)
+        return self.kind(record.block[offset:], record + 8 * offset)
 
     def __set__(self, record: Record, value: float) -> None:
         {float: record.block, int: record.header}[self.kind][self.slot] = value
@@ -118,6 +122,7 @@ class Record(int):
     header_length: ClassVar[int]
     block: Array
     header: Array
+    views: dict[int, Any]  # Of the arrays and nested records, by slot.
 
     def __init_subclass__(cls) -> None:
         cls.fields = {name: f for name, f in vars(cls).items() if isinstance(f, Field)}
@@ -127,10 +132,10 @@ class Record(int):
             slot += 1 + len(part.axes)
         cls.header_length = pad(slot)
 
-    def __new__(cls, block: Array) -> Self:
-        record = super().__new__(cls, block.ctypes.data)
-        record.block = block[: block.view(np.int64)[0]]
+    def __new__(cls, block: Array, address: int = 0) -> Self:
+        record = super().__new__(cls, address or block.ctypes.data)
         record.header = block[: cls.header_length].view(np.int64)
+        record.block, record.views = block[: record.header.item(0)], {}
         return record
 
     def __reduce__(self) -> Any:

@@ -10,10 +10,11 @@ import math
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.lanes import exp
 from streamrbf.jit.vector import (
+    LANES,
     Array,
     Vector,
+    block,
     blocks,
-    least,
     log,
     maximum,
     positions,
@@ -56,54 +57,78 @@ def radial(basis: int, u: Vector) -> tuple[Vector, Vector]:
 
 
 @inlined
+def _add_square(layer: Layer, z: Array, i: int, k: slice, shaped: bool, sums: Vector) -> Vector:
+    offset = z[i] - layer.centers[i, k]
+    weighted = layer.relevance[i] * offset
+    return sums + (weighted * layer.shape[i, k] if shaped else weighted) * offset
+
+
+@inlined
+def _measure(net: Net, layer: Layer, z: Array, distance: Array, shaped: bool) -> None:
+    last = (layer.n_units - 1) // LANES * LANES
+    for start in range(0, layer.n_units, 3 * LANES):  # Three sums hide each other's latency.
+        p, q, r = block(start), block(min(start + LANES, last)), block(min(start + 2 * LANES, last))
+        a = b = c = splat(0.0)
+        for i in range(net.n_inputs):
+            a = _add_square(layer, z, i, p, shaped, a)
+            b = _add_square(layer, z, i, q, shaped, b)
+            c = _add_square(layer, z, i, r, shaped, c)
+        distance[p], distance[q], distance[r] = a, b, c
+
+
+@kernel
 def measure(net: Net, layer: Layer, z: Array, distance: Array) -> None:
     """Fill in each unit's squared distance from z."""
-    centers, relevance, shape = layer.centers, layer.relevance, layer.shape
-    n_inputs, shaped = net.n_inputs, net.rules.widths == WIDTHS_PER_INPUT
-    for k in blocks(layer.n_units):
-        squares = splat(0.0)
-        for i in range(n_inputs):
-            offset = z[i] - centers[i, k]
-            if shaped:
-                squares += relevance[i] * shape[i, k] * offset * offset
-            else:
-                squares += relevance[i] * offset * offset
-        distance[k] = squares
+    if net.rules.widths == WIDTHS_PER_INPUT:  # A constant takes the choice out of the loop.
+        _measure(net, layer, z, distance, True)
+    else:
+        _measure(net, layer, z, distance, False)
+
+
+@inlined
+def _respond(net: Net, layer: Layer, units: Array, basis: int, shift: float) -> None:
+    distance, slope, n_units = net.now.distance, net.now.slope, layer.n_units
+    for k in blocks(n_units):
+        units[k], slope[k] = radial(basis, layer.sharpness[k] * distance[k] - shift)
+    if n_units % LANES:
+        k = block(n_units - n_units % LANES)
+        live = positions(k) < float(n_units)
+        units[k], slope[k] = where(live, units[k], 0.0), where(live, slope[k], 0.0)
+
+
+@kernel
+def _respond_by_rules(net: Net, layer: Layer, units: Array) -> None:
+    rules, now, n_units, shift = net.rules, net.now, layer.n_units, 0.0
+    if rules.normalize and rules.basis == GAUSSIAN:
+        # A common factor cancels, so take it out before every activation underflows.
+        shift = math.inf
+        for unit in range(n_units):
+            shift = min(shift, layer.sharpness[unit] * now.distance[unit])
+    _respond(net, layer, units, rules.basis, shift)
+    if rules.normalize:
+        added = splat(0.0)
+        for k in blocks(n_units):
+            added += abs(units[k])
+        share = 1.0 / max(total(added), 1e-200)
+        for k in blocks(n_units):
+            units[k] *= share
+            now.slope[k] *= share
 
 
 @kernel
 def activate(net: Net, layer: Layer, z: Array, terms: Array) -> None:
     """Write z, the bias and the activations into terms, and zeros to the end of that block."""
-    rules, n_inputs, n_units = net.rules, net.n_inputs, layer.n_units
-    distance, slope, sharpness = net.now.distance, net.now.slope, layer.sharpness
-    measure(net, layer, z, distance)
+    rules, n_inputs, units = net.rules, net.n_inputs, terms[net.n_inputs + 1 :]
+    measure(net, layer, z, net.now.distance)
     linear = 1.0 if rules.trend == TREND_LINEAR else 0.0
     for k in blocks(n_inputs):
         terms[k] = linear * z[k]
     terms[n_inputs] = 1.0 if rules.trend >= TREND_CONSTANT else 0.0
-
-    shift = 0.0
-    if rules.normalize and rules.basis == GAUSSIAN:
-        # A common factor cancels, so take it out before every activation underflows.
-        shift = math.inf
-        for k in blocks(n_units):
-            u = where(positions(k) < float(n_units), sharpness[k] * distance[k], math.inf)
-            shift = min(shift, least(u))
-
-    units, basis, added = terms[n_inputs + 1 :], rules.basis, splat(0.0)
-    for k in blocks(n_units):
-        live = positions(k) < float(n_units)
-        value, derivative = radial(basis, where(live, sharpness[k] * distance[k] - shift, 0.0))
-        units[k] = where(live, value, 0.0)
-        slope[k] = where(live, derivative, 0.0)
-        added += abs(units[k])
-    if rules.normalize:
-        share = 1.0 / max(total(added), 1e-200)
-        for k in blocks(n_units):
-            units[k] *= share
-            slope[k] *= share
-    for k in blocks(1):
-        units[-(-n_units // 8) * 8 :][k] = splat(0.0)
+    if rules.basis == GAUSSIAN and not rules.normalize:
+        _respond(net, layer, units, GAUSSIAN, 0.0)
+    else:
+        _respond_by_rules(net, layer, units)
+    units[block(-(-layer.n_units // LANES) * LANES)] = splat(0.0)
 
 
 @inlined

@@ -57,7 +57,8 @@ def start(net: Net, settings: Settings, n_inputs: int, n_outputs: int) -> None:
     net.memory.inputs[:, :n_inputs] = net.memory.targets[:, : settings.memory] = np.nan
     net.model.layer.shape[:] = net.draft.shape[:] = 1.0
     np.fill_diagonal(net.precision[:, :n_inputs], 1.0)
-    np.fill_diagonal(net.root[: n_inputs + 1], IDLE_RIDGE**-0.5)
+    np.fill_diagonal(net.factor[: n_inputs + 1], 1.0)
+    net.pivots[: n_inputs + 1] = 1.0 / IDLE_RIDGE
 
 
 def check_restored(net: Net) -> None:

@@ -6,7 +6,7 @@ Hassibi and Stork (1993), Second order derivatives for network pruning: optimal 
 import math
 
 from streamrbf.jit.compiler import allocating
-from streamrbf.jit.linalg import invert_upper, outer_square, zero_row, zeros
+from streamrbf.jit.linalg import invert, zero_row, zeros
 from streamrbf.jit.vector import Array, blocks
 from streamrbf.network.growth import move_unit
 from streamrbf.network.solve import solve
@@ -25,7 +25,7 @@ def prune(net: Net, layer: Layer, gram: Array, ridge: Array, noise: Array) -> Ar
     first = net.n_inputs + 1
     n = first + layer.n_units
     fit = solve(net, gram, ridge, n)
-    covariance, weights = outer_square(invert_upper(fit.upper, n), n), fit.weights
+    covariance, weights = invert(fit.upper, n), fit.weights
     # Where the units together explain much, weak ones may stay: tuning can make them useful.
     unexplained = 0.0
     for output in range(net.n_outputs):

@@ -1,12 +1,12 @@
 """RLS: adopting the draft layer, and solving the output layer again to match.
 
 The two stages are those of Moody and Darken (1989), Fast learning in networks of locally-tuned
-processing units:  prune, w = (ΦᵀVΦ + ridge)⁻¹ ΦᵀV y, tune, S = U⁻¹
+processing units:  prune, w = (ΦᵀVΦ + ridge)⁻¹ ΦᵀV y, tune, factor P
 """
 
 from streamrbf.jit.compiler import allocating, kernel
-from streamrbf.jit.linalg import clip, copy, dot, fill, invert_upper, zero_row, zeros
-from streamrbf.jit.vector import Array
+from streamrbf.jit.linalg import clip, copy, dot, fill, inverse_root, zero_row, zeros
+from streamrbf.jit.vector import Array, blocks
 from streamrbf.network.basis import activate
 from streamrbf.network.growth import NEW_MASS
 from streamrbf.network.pruning import prune
@@ -63,11 +63,12 @@ def adopt(net: Net, fit: Fit) -> None:
     """Make the draft the live layer, with the weights and covariance of its fit."""
     draft, model = net.draft, net.model
     n = net.n_inputs + 1 + draft.n_units
-    root = invert_upper(fit.upper, n)
-    for i in range(len(net.root)):
-        fill(net.root[i], 0.0)
-        if i < n:
-            copy(root[i], net.root[i])
+    root = inverse_root(fit.upper, n)
+    for i in range(len(net.factor)):
+        fill(net.factor[i], 0.0)
+        net.pivots[i] = root[i, i] ** 2 if i < n else 0.0
+        for k in blocks(i + 1 if i < n else 0):
+            net.factor[i, k] = root[i, k] / root[i, i]
     for output in range(net.n_outputs):
         fill(model.weights[output], 0.0)
         for i in range(n):

@@ -14,8 +14,7 @@ from streamrbf.jit.linalg import (
     combine,
     copy,
     dot,
-    invert_upper,
-    outer_square,
+    invert,
     zero_row,
     zeros,
 )
@@ -148,14 +147,14 @@ def _set_moments(net: Net, samples: Samples) -> None:
     floor = (1e-6 if net.rules.solver == LMS else 1e-8) + 0.1 * (d / n) ** 4 / (1.0 + (d / n) ** 4)
     for i in range(d):
         ridge[i] = floor * covariance[i, i] if covariance[i, i] > mass / HUGE else mass
-    precision = outer_square(invert_upper(cholesky(covariance, ridge, d, d), d), d)
+    precision = invert(cholesky(covariance, ridge, d, d), d)
     for i in range(d):
         for k in blocks(d):
             net.precision[i, k] = mass * precision[i, k]
         net.diagonal[i] = max(net.precision[i, i], 1e-100)
     for i in range(d):
         ridge[i] += 0.01 * covariance[i, i]
-    damped, all_mass = outer_square(invert_upper(cholesky(covariance, ridge, d, d), d), d), mass
+    damped, all_mass = invert(cholesky(covariance, ridge, d, d), d), mass
     for output in range(net.n_outputs):
         cross, squares, mass = zero_row(d), 0.0, 1e-300
         for row in range(n):

@@ -145,7 +145,7 @@ def axis_sizes(settings: Settings, inputs: int, outputs: int) -> dict[str, int]:
         "terms": inputs + 1 + pad(int(settings.max_units)),  # Units are read in whole blocks.
         "terms_and_block": inputs + 1 + pad(slots) + LANES,
         "shaped_inputs": inputs if settings.widths == "per_input" else 0,
-        "rls_terms": live_terms if rls else 0,
+        "rls_terms": live_terms + 3 if rls else 0,  # Rows are read four at a time.
         # A network without a memory is part of a model that does these things itself.
         "drafted_inputs": inputs if rows and rls else 0,
         "blended": LANES if rows else 0,

@@ -12,8 +12,7 @@ from streamrbf.jit.linalg import (
     add_gram,
     back_substitute,
     cholesky,
-    dot,
-    invert_upper,
+    inverse_root,
     zero_row,
     zeros,
 )
@@ -87,11 +86,14 @@ def _reweigh(net: Net, gram: Array, ridge: Array, n: int, fit: Fit, mass: float)
     The units share one ridge. Each input has its own, drawn toward that of all inputs.
     Returns each output's noise variance σ².
     """
-    d, root = net.n_inputs, invert_upper(fit.upper, n)
-    determined, power = zero_row(n), zero_row(n)
+    d, root = net.n_inputs, inverse_root(fit.upper, n)
+    determined, power, variance = zero_row(n), zero_row(n), zero_row(n)
     noise, freedom = zero_row(net.n_outputs), mass
     for i in range(n):
-        determined[i] = min(max(1.0 - ridge[i] * dot(root[i], root[i], n), 0.0), 1.0)
+        for k in blocks(i + 1):
+            variance[k] += root[i, k] * root[i, k]
+    for i in range(n):
+        determined[i] = min(max(1.0 - ridge[i] * variance[i], 0.0), 1.0)
         freedom -= determined[i]
     for output in range(net.n_outputs):
         noise[output] = fit.squares[output] / max(freedom, 0.1 * mass)

@@ -261,7 +261,8 @@ class Net(Record):
     priority: Array = array("slots")  # Of the draft's candidates.
     precision: Array = array("inputs", "inputs")  # Λ, the inverse covariance of z,
     diagonal: Array = array("inputs")  # and its diagonal.
-    root: Array = array("rls_terms", "rls_terms")  # S, with weight covariance P = S Sᵀ.
+    factor: Array = array("rls_terms", "rls_terms")  # L, where the weights' covariance is Lᵀ D L,
+    pivots: Array = array("rls_terms")  # and the diagonal of D.
     repeats: Repeats = nested(Repeats, columns="watched_outputs")
     spread: Spread = nested(Spread)
     tails: Tails = nested(Tails, columns="watched_outputs", signed_columns="signed_outputs")

@@ -6,7 +6,7 @@ Unlike forgetting, the drift cannot take P past the prior's, however long a term
 """
 
 from streamrbf.jit.compiler import inlined, kernel
-from streamrbf.jit.linalg import dot, fill, multiply
+from streamrbf.jit.linalg import combine, dot, fill
 from streamrbf.jit.record import Record, array
 from streamrbf.jit.vector import Array, blocks
 
@@ -38,7 +38,7 @@ def reset_term(regression: Regression, term: int, variance: float) -> None:
 def observe(regression: Regression, noise: float) -> float:
     """Take `terms` into the covariance. Return the factor that turns an error into a step."""
     covariance, product, n = regression.covariance, regression.product, len(regression.covariance)
-    multiply(covariance, regression.terms, n, 0.0, product)
+    combine(regression.terms, covariance, n, n, product)
     factor = 1.0 / (noise + max(dot(product, regression.terms, n), 0.0))
     for i in range(n):
         share = factor * product[i]

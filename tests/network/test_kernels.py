@@ -134,9 +134,9 @@ def test_width_rules(call, rng, rule):
 
 
 @pytest.mark.parametrize("forgetting", [1.0, 0.95])
-def test_square_root_rls_equals_the_covariance_form(call, rng, forgetting):
+def test_factored_rls_equals_the_covariance_form(call, rng, forgetting):
     net = random_net(rng, forgetting=forgetting)
-    net.root[:, :N] = np.eye(N)
+    net.factor[:N, :N], net.pivots[:N] = np.eye(N), 1.0
     weights, covariance = net.model.weights[0, :N].copy(), np.eye(N)
     for _ in range(30):
         phi, target, weight = rng.normal(size=N), rng.normal(), rng.uniform(0.2, 3)
@@ -147,7 +147,8 @@ def test_square_root_rls_equals_the_covariance_form(call, rng, forgetting):
             weights, covariance, phi, target, weight, forgetting
         )
     np.testing.assert_allclose(net.model.weights[0, :N], weights, atol=1e-10)
-    np.testing.assert_allclose(net.root @ net.root.T, covariance, atol=1e-10)
+    factor = net.factor[:N, :N]
+    np.testing.assert_allclose(factor.T * net.pivots[:N] @ factor, covariance, atol=1e-10)
 
 
 def test_lms_step(call, rng):
@@ -193,9 +194,8 @@ def test_solving_equals_ridge_regression(call, rng):
     weights = reference.ridge_regression(design, targets, ridge[:N])
     np.testing.assert_allclose(fit.weights[0, :N], weights, atol=1e-10)
     assert fit.squares[0] == pytest.approx(((targets - design @ weights) ** 2).sum())
-    root = call(linalg.invert_upper, fit.upper, N)
     inverse = np.linalg.inv(design.T @ design + np.diag(ridge[:N]))
-    np.testing.assert_allclose(call(linalg.outer_square, root, N)[:N, :N], inverse, atol=1e-10)
+    np.testing.assert_allclose(call(linalg.invert, fit.upper, N)[:N, :N], inverse, atol=1e-10)
 
 
 def test_pruning_equals_brute_force(call, rng):

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.lanes import exp, lanes
-from streamrbf.jit.linalg import cholesky, combine, copy, dot, invert_upper, multiply, zero_row
+from streamrbf.jit.linalg import cholesky, combine, copy, dot, inverse_root, zero_row
 from streamrbf.jit.vector import Vector, total
 from streamrbf.process.sensor.state import RECENT, Sensor
 from streamrbf.signals.doubt import FREEDOM
@@ -95,15 +95,18 @@ def remember(sensor: Sensor, label: float, noise: float) -> int:
 def condition(sensor: Sensor, slot: int) -> None:
     """Renew the pull of the latest labels, after teaching the weights the one in `slot`, if any."""
     drift, regression, n = sensor.drift, sensor.fit.regression, min(sensor.drift.seen, RECENT)
-    root = invert_upper(cholesky(drift.covariance, drift.noise, n, n), n)  # K⁻¹ = S Sᵀ
+    root = inverse_root(cholesky(drift.covariance, drift.noise, n, n), n)  # K⁻¹ = Lᵀ L
     given, half, width = zero_row(RECENT), zero_row(RECENT), len(regression.terms)
     if slot >= 0:
         # With c = K⁻¹ e, the label's news is cᵀ y, its terms are cᵀ X, and its variance is c[slot].
-        multiply(root, root[slot], n, 0.0, given)
+        for other in range(n):
+            half[other] = root[other, slot]
+        combine(half, root, n, n, given)
         combine(given, drift.terms, n, width, regression.terms)
         error = dot(given, drift.label, n) - dot(regression.weights[0], regression.terms, width)
         correct(regression, 0, error * observe(regression, given[slot]))
     for other in range(n):
         given[other] = drift.label[other] - dot(regression.weights[0], drift.terms[other], width)
-    combine(given, root, n, n, half)
-    multiply(root, half, n, 0.0, drift.pull)
+    for other in range(n):
+        half[other] = dot(root[other], given, n)
+    combine(half, root, n, n, drift.pull)
