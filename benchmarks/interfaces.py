@@ -139,6 +139,12 @@ MODELS = {
         lambda: preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=1),
         SCORES,
     ),
+    "Monitor": (
+        streamrbf.Monitor,
+        {"dicts": loop(lambda m, x, _: m.observe(x))} | tables(lambda m, X, _: m.run(X)),
+        lambda: preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=1),
+        SCORES,
+    ),
     "SoftSensor": (
         streamrbf.SoftSensor,
         {"dicts": SENSOR}

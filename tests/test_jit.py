@@ -1,5 +1,6 @@
 """Vectors, records and the compile cache."""
 
+import collections
 import os
 import pickle
 import re
@@ -14,6 +15,8 @@ import pytest
 
 import streamrbf
 from streamrbf.jit import linalg, vector
+from streamrbf.jit.compiler import entry
+from streamrbf.jit.dicts import read_dict
 from streamrbf.jit.record import Record, array, count, nested, real
 from streamrbf.jit.vector import blocks
 from streamrbf.network import basis, lms, rls
@@ -168,3 +171,22 @@ def test_a_changed_callee_is_never_run_stale(package, tmp_path, zipped):
     callee = package / "signals" / "ring.py"
     callee.write_text(callee.read_text().replace("out[j] = value", "out[j] = -value"))
     assert answer() == "-5.0 0"
+
+
+@entry
+def read_row(x: object, keys: object, out: np.ndarray) -> bool:
+    return read_dict(x, keys, out)
+
+
+@pytest.mark.parametrize("read", [read_dict, lambda *args: read_row.quick(*args)])
+def test_a_kernel_reads_dicts_of_just_the_known_numbers(read):
+    out, value = np.zeros(2), np.float32(0.5)
+    references = sys.getrefcount(value)
+    assert read({1: -1, "a": value}, ("a", 1), out) and out.tolist() == [0.5, -1.0]
+    assert read(None, None, out) and out.tolist() == [0.5, -1.0]
+    odd = [{"a": value}, {"a": value, 2: 0.0}, {"a": value, 1: 0.0, 2: 0.0}, [1.0, 2.0]]
+    odd += [{"a": value, 1: other} for other in (None, "1.5", 10**400, 1j)]
+    odd.append(collections.defaultdict(float, {"a": 1.0, 1: 1.0}))
+    assert not any(read(x, ("a", 1), out) for x in odd)
+    del odd
+    assert sys.getrefcount(value) == references

@@ -58,11 +58,6 @@ class Field:
             return record.block.item(self.slot)
         if self.kind is int:
             return record.header.item(self.slot)
-        if (view := record.views.get(self.slot)) is None:
-            view = record.views[self.slot] = self._view(record)
-        return view
-
-    def _view(self, record: Record) -> Any:
         offset, *shape = record.header[self.slot : self.slot + 1 + len(self.axes)].tolist()
         if self.kind is Array:
             return record.block[offset : offset + math.prod(shape)].reshape(shape)
@@ -122,7 +117,6 @@ class Record(int):
     header_length: ClassVar[int]
     block: Array
     header: Array
-    views: dict[int, Any]  # Of the arrays and nested records, by slot.
 
     def __init_subclass__(cls) -> None:
         cls.fields = {name: f for name, f in vars(cls).items() if isinstance(f, Field)}
@@ -135,7 +129,7 @@ class Record(int):
     def __new__(cls, block: Array, address: int = 0) -> Self:
         record = super().__new__(cls, address or block.ctypes.data)
         record.header = block[: cls.header_length].view(np.int64)
-        record.block, record.views = block[: record.header.item(0)], {}
+        record.block = block[: record.header.item(0)]
         return record
 
     def __reduce__(self) -> Any:

@@ -81,11 +81,8 @@ def adapt_layer(net: Net, weight: float) -> None:
     if live.n_units:
         if rules.solver == LMS:
             credit_units(net)
-        if (
-            rules.solver == LMS
-            or rules.centers == CENTERS_GRADIENT
-            or rules.widths == WIDTHS_PER_INPUT
-        ):
+        by_gradient = rules.centers == CENTERS_GRADIENT or rules.widths == WIDTHS_PER_INPUT
+        if rules.solver == LMS or by_gradient:
             _descend(net, weight)
         if rules.centers == CENTERS_KMEANS:
             move_by_kmeans(net, live if rules.solver == LMS else net.draft, unit, surprise)

@@ -67,8 +67,8 @@ def take_in(net: Net) -> bool:
         samples = recollect(net)
         judge_rows(net, samples, False)
         rescale(net, samples)
-        spare_unusual(net, samples)
         net.refit_in = min(LMS_REFIT_GROWTH * net.seen, LONGEST_GAP)
+        spare_unusual(net, samples)
         copy(net.memory.inputs[row], net.inputs)
     if renewed or not net.now.plain:
         read_inputs(net, False)

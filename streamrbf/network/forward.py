@@ -51,11 +51,8 @@ def blend_experts(net: Net) -> None:
         return
     if net.rules.tracking:
         consult(net)
-    strange = (
-        now.mahalanobis > STRANGE * (net.n_inputs + 1)
-        and net.rules.robust != 0
-        and net.rules.scale != 0
-    )
+    strange = now.mahalanobis > STRANGE * (net.n_inputs + 1)
+    strange &= net.rules.robust != 0 and net.rules.scale != 0
     if strange:
         set_leverage(net, True)
     for output in range(net.n_outputs):

@@ -87,11 +87,8 @@ def _recurring(net: Net, samples: Samples, given: Array, errors: Array) -> Array
                 distances += moments[1, k] * offset * offset
             distance = total(distances) if episode[row] != episode[first] else math.inf
             if distance < nearest[0, LASTING - 1]:
-                alike = (
-                    1.0
-                    if abs(errors[row] - errors[first]) < abs(errors[first]) and errors[row]
-                    else 0.0
-                )
+                near = errors[row] != 0.0 and abs(errors[row] - errors[first]) < abs(errors[first])
+                alike = 1.0 if near else 0.0
                 for rank in range(LASTING):
                     if distance < nearest[0, rank]:
                         distance, nearest[0, rank] = nearest[0, rank], distance
@@ -112,7 +109,7 @@ def judge_rows(net: Net, samples: Samples, trusted: bool) -> Array:
     """
     now, model, n, outputs = net.now, net.model, len(samples.weight), net.n_outputs
     robust = net.rules.robust != 0 and not net.rules.classes
-    if net.rules.robust and not net.rules.classes:
+    if robust:
         _trim(model.inputs, samples.inputs)
         _trim(model.targets, samples.targets)
     wild_run, last_wild = net.change.wild_run, -1.0
@@ -134,18 +131,12 @@ def judge_rows(net: Net, samples: Samples, trusted: bool) -> Array:
         _mend(net, samples.inputs[row])
         for output in range(outputs):
             resting = len(net.repeats.votes) > 0 and rests(net.repeats, output)
-            if (
-                robust
-                and not trusted
-                and not resting
-                and is_far(model.targets, output, net.targets[output])
-            ):
+            far = robust and not trusted and is_far(model.targets, output, net.targets[output])
+            if far and not resting:
                 samples.trust[row] = 0.0
     net.change.wild_run = wild_run
     limit, wild, cost = 1.0, zero_row(n), zero_row(outputs)
-    for _ in range(
-        LASTING if robust and trusted else 0
-    ):  # Errors may have been larger than of late.
+    for _ in range(LASTING if robust and trusted else 0):  # Errors may once have been larger.
         capped = 0.0
         for row in range(n):
             capped += min(squares[row], FREEDOM * limit)

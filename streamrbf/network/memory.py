@@ -90,11 +90,13 @@ def spare_unusual(net: Net, samples: Samples) -> None:
     """
     memory, n, d = net.memory, 0, net.n_inputs
     score, whitened, means = zero_row(memory.filled), zero_row(d), net.model.targets.mean
+    crowded = memory.filled + 2.0 * net.refit_in >= net.rules.memory  # Before the next refit.
     fill(memory.latest, 0.0)
     for turn in range(memory.filled):
         row = _row(net, turn)
         if share_left(net, row):
-            combine(samples.inputs[n], net.precision, d, d, whitened)
+            if crowded:
+                combine(samples.inputs[n], net.precision, d, d, whitened)
             memory.trust[row], rarity = samples.trust[n], dot(samples.inputs[n], whitened, d)
             if len(memory.earlier) and net.blend.shares[NEIGHBORS] > 0.0:
                 copy(samples.inputs[n], net.now.z)

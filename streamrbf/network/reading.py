@@ -37,7 +37,7 @@ def input_value(net: Net, column: int) -> float:
 
 
 @inlined
-def _whiten(net: Net) -> None:
+def whiten(net: Net) -> None:
     now, n = net.now, net.n_inputs
     combine(now.z, net.precision, n, n, now.whitened)
     now.mahalanobis = dot(now.z, now.whitened, n)
@@ -62,7 +62,7 @@ def read_inputs(net: Net, asked: bool) -> None:
     now.n_unknown = now.n_suspects = now.mended = 0
     if plain:
         now.novelty = total(novelty)
-        _whiten(net)
+        whiten(net)
         for k in blocks(net.n_inputs if now.mahalanobis > FREEDOM else 0):
             plain &= every(
                 net.unreliable[k] * now.whitened[k] * now.whitened[k] <= FREEDOM * net.diagonal[k]
@@ -113,11 +113,11 @@ def take_reading(net: Net, mended: bool) -> None:
                 min(max(outside(scales, i, value), 0.0) * scales.inverse[i], FARTHEST) ** 2
             )
     if now.n_unknown:  # Minimize zᵀ Λ z.
-        _whiten(net)
+        whiten(net)
         solve_unknown(net, now.whitened)
         for k in blocks(net.n_inputs):
             now.z[k] -= now.work[0, k]
-    _whiten(net)
+    whiten(net)
 
 
 @kernel

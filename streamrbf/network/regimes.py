@@ -13,8 +13,17 @@ from streamrbf.jit.linalg import clip, copy, dot, fill, is_picked
 from streamrbf.network.basis import activate
 from streamrbf.network.reading import FARTHEST, input_value, scaled, unscaled
 from streamrbf.network.spread import WARM_UP, forget_errors, n_terms
-from streamrbf.network.state import CHANGED, LARGEST, RESTORED, TREND_NONE, Net, Rival
+from streamrbf.network.state import (
+    CHANGED,
+    LARGEST,
+    RESTORED,
+    TREND_NONE,
+    WIDTHS_PER_INPUT,
+    Net,
+    Rival,
+)
 from streamrbf.network.tracking import forget_corrections
+from streamrbf.network.widths import loosen_widths
 from streamrbf.signals.change import accumulate
 from streamrbf.signals.doubt import FREEDOM, LASTING, believe, is_far
 
@@ -186,12 +195,13 @@ def start_regime(net: Net) -> None:
     change, memory = net.change, net.memory
     _shelve(net)
     net.model.regime = change.regimes = change.regimes + 1
-    first = change.onset + min(
-        net.n_inputs, (net.seen - change.onset) // 2
-    )  # Lags may straddle it.
+    straddling = min(net.n_inputs, (net.seen - change.onset) // 2)  # Rows with lags from before.
+    first = change.onset + straddling
     for row in range(memory.filled):
         if memory.born[row] > change.onset:
             memory.regime[row] = float(net.model.regime) if memory.born[row] > first else -1.0
             memory.spared[row] = 0.0
     forget_errors(net)
+    if net.rules.widths <= WIDTHS_PER_INPUT:
+        loosen_widths(net)
     net.now.status = CHANGED

@@ -178,22 +178,9 @@ def _set_moments(net: Net, samples: Samples) -> None:
 def rescale(net: Net, samples: Samples) -> bool:
     """Rescale the model and the samples. Return whether a target's scale changed vastly."""
     model, rules, n, upset = net.model, net.rules, len(samples.weight), False
-    inputs = _rescale(
-        model.inputs,
-        samples.inputs,
-        samples.trust,
-        net.n_inputs,
-        rules.scale != 0,
-        rules.scale != 0,
-    )
-    targets = _rescale(
-        model.targets,
-        samples.targets,
-        samples.trust,
-        net.n_outputs,
-        rules.trend != TREND_NONE,
-        True,
-    )
+    scaled, centered = rules.scale != 0, rules.trend != TREND_NONE
+    inputs = _rescale(model.inputs, samples.inputs, samples.trust, net.n_inputs, scaled, scaled)
+    targets = _rescale(model.targets, samples.targets, samples.trust, net.n_outputs, centered, True)
     for output in range(net.n_outputs):
         a, b = targets[0, output], targets[1, output]
         upset |= model.targets.scale[output] > 0.0 and not 1.0 / FREEDOM < a * a < FREEDOM

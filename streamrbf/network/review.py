@@ -7,7 +7,7 @@ equality between sets of coefficients in two linear regressions.
 import math
 
 from streamrbf.jit.compiler import allocating
-from streamrbf.jit.linalg import combine, copy, dot, fill
+from streamrbf.jit.linalg import copy, dot, fill
 from streamrbf.jit.vector import blocks, maximum, minimum
 from streamrbf.network.basis import activate
 from streamrbf.network.forward import pass_forward
@@ -15,6 +15,7 @@ from streamrbf.network.growth import CANDIDATES
 from streamrbf.network.hindsight import judge_rows
 from streamrbf.network.lms import update_lms
 from streamrbf.network.memory import recollect, spare_unusual
+from streamrbf.network.reading import whiten
 from streamrbf.network.refit import complete_targets, refit_rls
 from streamrbf.network.regimes import (
     CLEARLY,
@@ -52,7 +53,7 @@ WIDE = 50  # Inputs.
 @allocating
 def _restart_lms(net: Net, samples: Samples) -> None:
     """Start the weights again, and learn the samples once more."""
-    now, model, n = net.now, net.model, net.n_inputs
+    now, model = net.now, net.model
     net.fitted = 0
     if not net.pinned:
         model.layer.n_units = 0
@@ -62,8 +63,7 @@ def _restart_lms(net: Net, samples: Samples) -> None:
         row = turn * 7919 % len(samples.weight)  # Shuffled: LMS learns little from neighbors.
         copy(samples.inputs[row], now.z)
         pass_forward(net)
-        combine(now.z, net.precision, n, n, now.whitened)
-        now.mahalanobis = dot(now.z, now.whitened, n)
+        whiten(net)
         for output in range(net.n_outputs):
             error = samples.targets[row, output] - now.output[output]
             now.error[output] = error if error == error else 0.0
@@ -84,28 +84,25 @@ def refit(net: Net, samples: Samples, judged: bool) -> None:
     sound = not rescale(net, samples) and mature
     if rules.solver == RLS:
         for output in range(net.n_outputs):
-            cost[output] *= (
-                min(before[output] * targets.inverse[output], 1e100) ** 2 / net.mean_weight
-            )
+            unit = min(before[output] * targets.inverse[output], 1e100)
+            cost[output] *= unit * unit / net.mean_weight
         gain = refit_rls(net, samples, cost, sound and not judged)
         net.fitted = n if n < rules.memory // 2 else max(net.fitted, n)
         # Wait up to four times as long once the memory is full, unless refits still pay.
         longest = 1.0 + 3.0 * min(n / (rules.memory + 1.0), 1.0)
         share = spacing * REFIT_GROWTH * min(max(REFIT_GROWTH / max(gain, 1e-3), 1.0), longest)
-        soonest = min(0.5 * net.fitted, CANDIDATES)  # So many samples can offer candidates.
-        if rules.forgetting < 1.0:
-            # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
-            share = min(share, 9.0 / (1.0 - rules.forgetting) / net.fitted)
-        net.refit_in = min(max(share * net.fitted, soonest), LONGEST_GAP)
+        # A few samples must first offer candidates, and more of them if a refit is dear.
+        gap = max(share * net.fitted, min(0.5 * net.fitted, CANDIDATES), WARM_UP * (spacing - 1.0))
+        # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
+        net.refit_in = min(gap, 9.0 / (1.0 - rules.forgetting + 1e-100), LONGEST_GAP)
     else:
         if not (sound or judged):
             _restart_lms(net, samples)
         if rules.widths <= WIDTHS_PER_INPUT:
             rebalance_widths(net, net.model.layer)
         widths_from_centers(net, net.model.layer)
-        net.refit_in = min(
-            spacing * LMS_REFIT_GROWTH * (n if n < rules.memory else net.seen), LONGEST_GAP
-        )
+        age = n if n < rules.memory else net.seen
+        net.refit_in = min(spacing * LMS_REFIT_GROWTH * age, LONGEST_GAP)
 
 
 @allocating

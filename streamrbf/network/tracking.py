@@ -12,7 +12,7 @@ from streamrbf.jit.vector import Array, block, blocks, positions, splat, where
 from streamrbf.network.neighbors import consult_neighbors
 from streamrbf.network.reading import unscaled
 from streamrbf.network.spread import n_terms
-from streamrbf.network.state import FAST, LAST_ERROR, LINE, LOG_OUTPUT, NEIGHBORS, OUTPUT, Net
+from streamrbf.network.state import FAST, LAST_ERROR, LINE, LMS, LOG_OUTPUT, NEIGHBORS, OUTPUT, Net
 from streamrbf.signals.blending import add_outcome, fade_blend, mixed, reweigh
 from streamrbf.signals.doubt import FREEDOM
 
@@ -70,6 +70,12 @@ def weigh_classes(net: Net, experts: Array, out: Array) -> None:
     softmax(out, net.n_outputs)
 
 
+@inlined
+def _is_due(net: Net) -> bool:
+    """Whether to solve for the shares, which change slowly once they have settled."""
+    return net.rules.solver == LMS or net.fitted < 1.0 / BLEND_FADING or net.spread.count % 4 == 0
+
+
 @kernel
 def judge_classes(net: Net, experts: Array, weight: float) -> None:
     """Take a step of reweighted least squares on the log loss of what the experts said."""
@@ -83,7 +89,8 @@ def judge_classes(net: Net, experts: Array, weight: float) -> None:
         row[k] = experts[c, k] - mean
         outcome = chances[c] * mixed(blend, row[k]) + net.targets[c] - chances[c]
         add_outcome(blend, row, weight * chances[c], weight * outcome)
-    reweigh(blend, 1.0, 0.0, net.lowest_shares, STEEPEST)
+    if _is_due(net):
+        reweigh(blend, 1.0, 0.0, net.lowest_shares, STEEPEST)
 
 
 @inlined
@@ -95,7 +102,7 @@ def judge_experts(net: Net, output: int, experts: Array, error: float, weight: f
         fade_blend(net.blend, 1.0 - BLEND_FADING)
     net.now.row[0, k] = where(positions(k) >= float(LAST_ERROR), experts[k], 0.0)
     add_outcome(net.blend, net.now.row[0], weight / size, weight / size * error)
-    if output == net.n_outputs - 1:
+    if output == net.n_outputs - 1 and _is_due(net):
         reweigh(net.blend, 5.0, 1.0, net.lowest_shares, 1.0)
 
 

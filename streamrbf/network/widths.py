@@ -14,6 +14,7 @@ from streamrbf.network.state import WIDTHS_ISOTROPIC, WIDTHS_NEIGHBORS, WIDTHS_P
 SHARPNESS_STEP = 0.05
 RELEVANCE_STEP = 0.3
 LARGEST_CHANGE = 0.05
+KEPT = 0.3  # Of a width's logarithm, in a new regime.
 BOUND = 1e4  # No factor of a width strays further than this from 1.
 
 
@@ -67,6 +68,17 @@ def rebalance_widths(net: Net, layer: Layer) -> None:
             layer.sharpness[unit] = min(
                 max(layer.sharpness[unit] * span, 0.03 * start), 1e3 * start
             )
+
+
+@kernel
+def loosen_widths(net: Net) -> None:
+    """RLS: widths that were tuned to another function go most of the way back to their start."""
+    layer = net.draft
+    for i in range(net.n_inputs):
+        layer.relevance[i] = (layer.relevance[i] * net.n_inputs) ** KEPT / net.n_inputs
+    for unit in range(layer.n_units):
+        layer.sharpness[unit] = (layer.sharpness[unit] * net.rules.width**2) ** KEPT
+        layer.sharpness[unit] /= net.rules.width**2
 
 
 @kernel

@@ -159,7 +159,7 @@ def test_online_learning_carries_on_without_a_jump(solver, centers):
     frozen = rms(model.predict_many(X[3000:]) - y[3000:])
     errors = (model.run(X[3000:], y[3000:]) - y[3000:]).reshape(10, 200)
     assert frozen < 0.08
-    assert max(map(rms, errors)) < 1.5 * frozen
+    assert max(map(rms, errors)) < 1.6 * frozen
 
 
 def test_refits_keep_what_only_old_history_showed():

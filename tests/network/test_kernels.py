@@ -229,3 +229,15 @@ def test_histogram_quantiles(call, rng, level):
         histogram[call(calibration.bin_of, error**2)] += 1
     found = call(calibration.quantile, histogram, 1.0, level)
     assert (errors <= found).mean() == pytest.approx(level, abs=0.005)
+
+
+@pytest.mark.parametrize("n", [1, 4, 33, 70])
+def test_factors_and_inverses_of_any_size(call, rng, n):
+    gram, design = linalg.zeros(n, n + 1), rng.normal(size=(2 * n, n + 1))
+    gram[:n, : n + 1] = (design.T @ design)[:n]
+    upper, square = call(linalg.cholesky, gram, np.ones(n), n, n + 1), gram[:n, :n] + np.eye(n)
+    np.testing.assert_allclose(upper[:n, :n], np.linalg.cholesky(square).T, atol=1e-10)
+    np.testing.assert_allclose(upper[:n, :n].T @ upper[:n, n], gram[:n, n], atol=1e-10)
+    np.testing.assert_allclose(
+        call(linalg.invert, upper, n)[:n, :n] @ square, np.eye(n), atol=1e-10
+    )
