@@ -1,6 +1,8 @@
 """The arguments that several commands share."""
 
+import inspect
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,16 +39,6 @@ Level = Annotated[
     float,
     typer.Option(metavar="SHARE", callback=_checked_level, help="What the intervals should hold."),
 ]
-Missing = Annotated[list[str] | None, option("VALUE", "A value that means no reading.")]
-DayFirst = Annotated[
-    bool | None,
-    typer.Option("--day-first/--month-first", help="How to read 01/02/2024.", show_default=False),
-]
-Decimal = Annotated[str | None, option("SIGN", "The decimal sign, '.' or ','.")]
-TimeFormat = Annotated[str | None, option("FORMAT", "A strptime format, 'excel' or 'number'.")]
-Sheet = Annotated[str | None, option("NAME", "A workbook's sheet.")]
-Encoding = Annotated[str | None, option("NAME", "The text's encoding, such as cp1251.")]
-Zone = Annotated[str | None, option("NAME", "The local time zone, such as Europe/Berlin.")]
 Load = Annotated[Path | None, option("MODEL", "Go on from a saved model.")]
 Save = Annotated[Path | None, option("MODEL", "Save the model.")]
 Report = Annotated[Path | None, option("OUT.html", "Write a page of charts.")]
@@ -58,6 +50,34 @@ Running = Annotated[
 Accept = Annotated[
     bool, typer.Option("--accept", help="A monitor takes the plant as it now is for healthy.")
 ]
+
+
+_SPELLING = {
+    "zone": Annotated[str | None, option("NAME", "The local time zone, such as Europe/Berlin.")],
+    "missing": Annotated[list[str] | None, option("VALUE", "A value that means no reading.")],
+    "day_first": Annotated[
+        bool | None,
+        typer.Option("--day-first/--month-first", help="How to read 01/02/2024."),
+    ],
+    "decimal": Annotated[str | None, option("SIGN", "The decimal sign, '.' or ','.")],
+    "time_format": Annotated[
+        str | None, option("FORMAT", "A strptime format, 'excel' or 'number'.")
+    ],
+    "sheet": Annotated[str | None, option("NAME", "A workbook's sheet.")],
+    "encoding": Annotated[str | None, option("NAME", "The text's encoding, such as cp1251.")],
+}
+
+
+def with_spelling(command: Any) -> Callable[..., None]:
+    """Declare the options that say how input is spelled. The command takes them as `**spelling`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    more = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _SPELLING.items()
+        if name != "sheet" or "file" in command.__annotations__
+    ]
+    command.__signature__ = inspect.Signature(own + more)
+    return command
 
 
 def all_inputs(inputs: list[str] | None, more: list[str]) -> list[str] | None:

@@ -10,6 +10,7 @@ from typing import Any
 import filelock
 
 from streamrbf import checkpoint
+from streamrbf.cli.reading import ReadOptions
 from streamrbf.cli.reading.columns import is_same_name
 
 _NAMELESS = re.compile(r"value|y|column \d+", re.I)
@@ -29,6 +30,11 @@ class Saved:
         if given is not None:
             self.notes[name] = given
         return self.notes.get(name)
+
+    def read_options(self, **given: Any) -> ReadOptions:
+        """The zone and the codes for no reading hold for all of a model's input, so they last."""
+        given |= {name: self.setting(name, given[name]) for name in ("zone", "missing")}
+        return ReadOptions(**{name: value for name, value in given.items() if value is not None})
 
     def target(self, given: str | None) -> str:
         if not (name := given or self.notes.get("target")):

@@ -1,6 +1,6 @@
 """`streamrbf forecast`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,7 @@ from streamrbf.cli.messages import say
 DEFAULT_HORIZON = 24
 
 
+@shared.with_spelling
 def forecast(
     context: typer.Context,
     file: shared.File,
@@ -34,13 +35,7 @@ def forecast(
     load: shared.Load = None,
     save: shared.Save = None,
     report: shared.Report = None,
-    zone: shared.Zone = None,
-    missing: shared.Missing = None,
-    day_first: shared.DayFirst = None,
-    decimal: shared.Decimal = None,
-    time_format: shared.TimeFormat = None,
-    sheet: shared.Sheet = None,
-    encoding: shared.Encoding = None,
+    **spelling: Any,
 ) -> None:
     """Forecast a column of a file, 24 steps by default.
 
@@ -52,20 +47,14 @@ def forecast(
 
     from streamrbf.cli import backtests, checkpoints, models
     from streamrbf.cli import forecasts as forecasting
-    from streamrbf.cli.reading import ReadOptions
     from streamrbf.cli.tables import print_csv
 
     with checkpoints.opened(load, save, "RBFForecaster", "Fleet") as saved:
-        options = ReadOptions.of(
-            context.params,
-            target=saved.target(target),
-            inputs=inputs,
-            zone=saved.setting("zone", zone),
-        )
-        asked = forecasting.Question(
-            horizon, level, forecasting.read_quantiles(quantiles), above, below
-        )
-        log, ahead = forecasting.read(file, options, saved, known_ahead)
+        target = saved.target(target)
+        options = saved.read_options(target=target, inputs=inputs, time=time, key=key, **spelling)
+        levels = forecasting.read_quantiles(quantiles)
+        asked = forecasting.Question(horizon, level, levels, above, below)
+        log, ahead = forecasting.read(file, options, saved, known_ahead or [])
         say(log.summary)
         model = models.forecaster(saved, horizon or DEFAULT_HORIZON, period, key is not None, ahead)
         if log.times is None:

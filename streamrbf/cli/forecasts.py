@@ -15,7 +15,7 @@ from streamrbf.cli.backtests import spread
 from streamrbf.cli.checkpoints import Saved
 from streamrbf.cli.messages import count, say
 from streamrbf.cli.reading import Log, ReadOptions
-from streamrbf.cli.reading.columns import find_inputs
+from streamrbf.cli.reading.columns import find_column, find_inputs
 from streamrbf.cli.reading.log import label_of, log_of, read_table
 from streamrbf.cli.resuming import rows_learned
 from streamrbf.cli.times_ahead import as_learned, as_logged
@@ -54,17 +54,15 @@ def read_quantiles(text: str | None) -> list[float]:
 
 
 def read(
-    path: Path, options: ReadOptions, saved: Saved, known_ahead: list[str] | None
+    path: Path, options: ReadOptions, saved: Saved, known_ahead: list[str]
 ) -> tuple[Log, list[str] | None]:
     """Return the log, and the names of the inputs that were said to be known ahead."""
     table, model = read_table(path, options), saved.model
-    names, learned = table.layout.names, [] if model is None else models.input_names(model)
-    ahead = find_inputs(known_ahead or (), names)
-    given = options.inputs or [
-        *map(str, learned + models.names_ahead(model) if model is not None else [])
-    ]
-    inputs = dict.fromkeys([*ahead, *find_inputs(given, names)])
-    log = log_of(table, replace(options, inputs=[label_of(names, at) for at in inputs]))
+    names, learned = table.names, [] if model is None else models.input_names(model)
+    target, ahead = find_column(options.target, names, "--target"), find_inputs(known_ahead, names)
+    had = [] if model is None else learned + models.names_ahead(model)
+    inputs = dict.fromkeys(ahead + find_inputs(options.inputs or map(str, had), names))
+    log = log_of(table, options, [target, *inputs])
     saved.check_target(str(log.target.name), names)
     models.check_inputs(learned, list(log.inputs))
     if model is not None and log.times is not None:

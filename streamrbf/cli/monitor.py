@@ -1,6 +1,6 @@
 """`streamrbf monitor`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -8,6 +8,7 @@ from streamrbf.cli import arguments as shared
 from streamrbf.cli.messages import count, say
 
 
+@shared.with_spelling
 def monitor(
     context: typer.Context,
     file: shared.File,
@@ -29,13 +30,7 @@ def monitor(
     load: shared.Load = None,
     save: shared.Save = None,
     report: shared.Report = None,
-    zone: shared.Zone = None,
-    missing: shared.Missing = None,
-    day_first: shared.DayFirst = None,
-    decimal: shared.Decimal = None,
-    time_format: shared.TimeFormat = None,
-    sheet: shared.Sheet = None,
-    encoding: shared.Encoding = None,
+    **spelling: Any,
 ) -> None:
     """List the alarms in a plant's export, with their times and the tags to blame.
 
@@ -47,20 +42,17 @@ def monitor(
     from streamrbf.cli import checkpoints
     from streamrbf.cli.plant import watching
     from streamrbf.cli.plant.historian import read_export
-    from streamrbf.cli.reading import ReadOptions
     from streamrbf.cli.tables import print_csv
 
     with checkpoints.opened(load, save, "Monitor") as saved:
         saved.setting("running", running)
-        options = ReadOptions.of(context.params, inputs=inputs, zone=saved.setting("zone", zone))
+        options = saved.read_options(inputs=inputs, time=time, key=key, **spelling)
         export = read_export(file, options, saved, step)
         say(export.summary)
         model, table = watching.watch(saved, export, false_alarms, healthy_until, accept)
         saved.save(model)
-    alarms, watched = (
-        watching.alarms(table),
-        int((~table["status"].isin(["starting", "stopped"])).sum()),
-    )
+    alarms = watching.alarms(table)
+    watched = (~table["status"].isin(["starting", "stopped"])).sum()
     verdict = f"Watched {count(watched, 'row')}, and found {count(len(alarms), 'alarm')}."
     if model.status == "starting":
         verdict += " The monitor is still learning what is healthy. Give it more rows."

@@ -1,7 +1,7 @@
 """`streamrbf soft-sensor`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,6 +9,7 @@ from streamrbf.cli import arguments as shared
 from streamrbf.cli.messages import say
 
 
+@shared.with_spelling
 def soft_sensor(
     context: typer.Context,
     file: shared.File,
@@ -31,13 +32,7 @@ def soft_sensor(
     load: shared.Load = None,
     save: shared.Save = None,
     report: shared.Report = None,
-    zone: shared.Zone = None,
-    missing: shared.Missing = None,
-    day_first: shared.DayFirst = None,
-    decimal: shared.Decimal = None,
-    time_format: shared.TimeFormat = None,
-    sheet: shared.Sheet = None,
-    encoding: shared.Encoding = None,
+    **spelling: Any,
 ) -> None:
     """Estimate a lab value on every row of a plant's export.
 
@@ -53,34 +48,29 @@ def soft_sensor(
     from streamrbf.cli import checkpoints
     from streamrbf.cli.plant import estimating, laboratory
     from streamrbf.cli.plant.historian import read_export
-    from streamrbf.cli.reading import ReadOptions
     from streamrbf.cli.tables import print_csv
 
     with checkpoints.opened(load, save, "SoftSensor") as saved:
         saved.setting("running", running)
-        options = ReadOptions.of(
-            context.params,
-            target=saved.target(target),
-            inputs=inputs,
-            zone=saved.setting("zone", zone),
-        )
+        target = saved.target(target)
+        options = saved.read_options(target=target, inputs=inputs, time=time, key=key, **spelling)
         export = read_export(file, replace(options, target="") if lab else options, saved, step)
         say(export.summary)
         if lab:
             results = laboratory.from_file(lab, options, saved, export.times)
         else:
             results = laboratory.from_export(export, saved)
+        delay = saved.setting("delay", delay)
         sensor, table = estimating.estimate(
-            saved, export, results, bool(inputs), lags, saved.setting("delay", delay), level
+            saved, export, results, bool(inputs), lags, delay, level
         )
         saved.save(sensor)
     score = estimating.score(table, level)
     if report:
         from streamrbf.cli.report.plant import report_estimates
 
-        report_estimates(
-            report, f"{file.name}: {export.summary}", saved.notes["target"], sensor, table, score
-        )
+        summary = f"{file.name}: {export.summary}"
+        report_estimates(report, summary, saved.notes["target"], sensor, table, score)
     table = table.drop(columns="held")
     if export.times is None:
         table = table.set_axis(range(1, len(table) + 1))

@@ -12,16 +12,14 @@ def _file(text: str) -> Any:
     return shared.option("FILE", text)
 
 
+@shared.with_spelling
 def stream(
     context: typer.Context,
     checkpoint: Annotated[
         Path, typer.Option(metavar="MODEL", help="Where the model is saved and resumed from.")
     ],
     target: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN", help="The field to predict, if the model or the lines do not say."
-        ),
+        str | None, shared.option("COLUMN", "The field to predict, if nothing else says.")
     ] = None,
     time: shared.Time = None,
     inputs: shared.Inputs = None,
@@ -51,15 +49,10 @@ def stream(
     opcua_trust: Annotated[Path | None, _file("The server's certificate.")] = None,
     opcua_cert: Annotated[Path | None, _file("Our certificate for the server.")] = None,
     opcua_key: Annotated[Path | None, _file("Its private key.")] = None,
-    zone: shared.Zone = None,
     save_every: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="The longest wait before saving.")
     ] = 30,
-    missing: shared.Missing = None,
-    day_first: shared.DayFirst = None,
-    decimal: shared.Decimal = None,
-    time_format: shared.TimeFormat = None,
-    encoding: shared.Encoding = None,
+    **spelling: Any,
 ) -> None:
     """Run the checkpoint's model on live readings, or else a new forecaster.
 

@@ -4,10 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrbf.cli.reading import InputError, ReadOptions, find_column, read_log
+from streamrbf.cli.reading import InputError, ReadOptions, find_column
+from streamrbf.cli.reading.columns import find_inputs, other_readings
+from streamrbf.cli.reading.log import log_of, read_table
 
 TIMES = pd.date_range("2024-06-09 22:00", periods=4, freq="h")
 LEVELS = [2.6, -2.0, 1234.5, 3.25]
+
+
+def read_log(path, options):
+    table = read_table(path, options)
+    target = find_column(options.target, table.names, "--target")
+    return log_of(table, options, [target, *find_inputs(options.inputs, table.names)])
 
 
 @pytest.fixture
@@ -199,14 +207,12 @@ def test_missing_values_become_gaps(read):
 
 
 @pytest.mark.parametrize("separator", [",", " "])
-def test_a_sparse_lab_column_keeps_every_row(read, separator):
+def test_a_sparse_lab_column_keeps_every_row(read, separator, tmp_path):
     rows = [("n", "lab", "flow")]
     rows += [(n, 0.5 if n in (450, 470) else "", n % 7 + 0.25) for n in range(500)]
-    log = read(
-        "".join(separator.join(f"{cell:>5}" for cell in row) + "\n" for row in rows),
-        target="lab",
-        inputs=None,
-    )
+    text = "".join(separator.join(f"{cell:>5}" for cell in row) + "\n" for row in rows)
+    log = read(text, target="lab", inputs=["flow"])
+    assert other_readings(read_table(tmp_path / "log.csv", ReadOptions()), [1]) == [2]
     assert log.target.dropna().to_dict() == {450: 0.5, 470: 0.5}
     assert log.inputs.to_dict("list") == {"flow": list(np.arange(500) % 7 + 0.25)}
     assert log.times is None

@@ -27,9 +27,8 @@ def run(given: Mapping[str, Any]) -> None:
     path = given["checkpoint"]
     with stop_on_signals(), contextlib.ExitStack() as stack:
         saved = stack.enter_context(checkpoints.opened(path, path, *_KINDS, required=False))
-        options = ReadOptions.of(
-            given, target=given["target"] or "", zone=saved.setting("zone", given["zone"])
-        )
+        fields = {name: given[name] for name in ("target", "inputs", "time", "key")}
+        options = saved.read_options(**fields, **given["spelling"])
         by_tag = isinstance(saved.model, SoftSensor | Monitor)
         responder = _responder(given, saved, options, by_tag)
         say(f"{'Starting a model in' if saved.model is None else 'Resuming from'} {path}.")

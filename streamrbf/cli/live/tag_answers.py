@@ -16,7 +16,7 @@ from streamrbf.cli.live.tag_lines import Message, TagReader
 from streamrbf.cli.messages import count, say
 from streamrbf.cli.plant import estimating, watching
 from streamrbf.cli.plant.laboratory import HELD_STEPS
-from streamrbf.cli.plant.running import note_stops, split_rule
+from streamrbf.cli.plant.running import note_stops, running_tag
 from streamrbf.cli.plant.sampling import Sampler, is_later, seconds_at, times_like
 from streamrbf.cli.reading import ReadOptions
 
@@ -38,8 +38,7 @@ class TagAnswerer:
             self.lab = saved.target(options.target or None)
             saved.check_target(self.lab)
             self.lab = self.notes["target"]
-        running = [split_rule(self.notes["running"])[0]] if self.notes.get("running") else []
-        self.columns = list(dict.fromkeys(self.inputs + running))
+        self.columns = list(dict.fromkeys(self.inputs + running_tag(self.notes)))
         self.tags = self.columns + [self.lab] * (self.lab is not None)
         self.reader = TagReader(options, self.tags, self.model.last_time)
         self.rows: list[Message] = []

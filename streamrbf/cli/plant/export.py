@@ -1,6 +1,5 @@
 """A plant's rows, and how they are read from a file with a column for each tag."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,35 +31,29 @@ class Export:
 
 
 def from_wide(table: Table, options: ReadOptions, saved: Saved) -> Export:
-    names = table.layout.names
-
-    def others(taken: list[int]) -> list[int]:
-        qualities = list(quality_columns(names).values())
-        return other_readings(table, taken + qualities + find_time(table, options, taken).all)
-
-    target, inputs, every = (
-        [label_of(names, at) for at in some]
-        for some in choose(names, options, saved, others, "column")
-    )
-    log = log_of(table, replace(options, target="", inputs=target + every))
-    values, times = log.values, None
+    target, inputs, running = choose(table.names, options, saved, "column")
+    time = find_time(table, options, target + inputs + running)
+    qualities = list(quality_columns(table.names).values())
+    inputs = inputs or other_readings(table, target + running + qualities + time.all)
+    if not (columns := list(dict.fromkeys(target + inputs + running))):
+        raise InputError("No column holds readings. Name some with --inputs.")
+    log = log_of(table, replace(options, target=""), columns, time)  # It may have no results.
+    rows, times = log.values, None
     if log.times is not None:
         times = checked_times(log.times, options, saved)
-        values = values.set_axis(times)[kept := without_strays(times)]
-        times = times[kept]
+        rows = rows.set_axis(times)[without_strays(times)]
+        times = rows.index
     if (step := log.step) is not None:
-        saved.notes.setdefault(
-            "step", step.total_seconds() if isinstance(step, pd.Timedelta) else float(step)
-        )
-    return Export(values[every], times, inputs, values[target[0]] if target else None, log.summary)
+        length = step.total_seconds() if isinstance(step, pd.Timedelta) else float(step)
+        saved.notes.setdefault("step", length)
+    results = rows.pop(log.target.name) if target else None
+    return Export(rows, times, [label_of(table.names, at) for at in inputs], results, log.summary)
 
 
 def without_strays(times: pd.Index) -> np.ndarray:
     if (stray := strays(seconds(times))).any():
-        say(
-            f"Left out {count(int(stray.sum()), 'row')} far beyond all others, from "
-            f"{times[stray].min()}."
-        )
+        rows = count(stray.sum(), "row")
+        say(f"Left out {rows} far beyond all others, from {times[stray].min()}.")
     return ~stray
 
 
@@ -84,22 +77,18 @@ def checked_times(times: pd.Index, options: ReadOptions, saved: Saved) -> pd.Ind
 
 
 def choose(
-    names: list[str],
-    options: ReadOptions,
-    saved: Saved,
-    others: Callable[[list[int]], list[int]],
-    noun: str,
+    names: list[str], options: ReadOptions, saved: Saved, noun: str
 ) -> tuple[list[int], list[int], list[int]]:
-    """Return the target's position if there is one, the inputs', and all others that are read."""
+    """Return the positions of any target, of the inputs that are named, and of any running tag."""
     target, running = [], []
     if options.target:
         target = [find_column(options.target, names, "--target", noun)]
         saved.check_target(label_of(names, target[0]), names)
     if rule := saved.notes.get("running"):
-        tag, test = split_rule(rule)
+        tag, sign, limit = split_rule(rule)
         running = [find_column(tag, names, "--running", noun)]
-        saved.notes["running"] = label_of(names, running[0]) + test
-    inputs = find_inputs(options.inputs or (), names, noun) or others(target + running)
-    if set(target) & set(inputs):
+        saved.notes["running"] = label_of(names, running[0]) + sign + limit
+    inputs = list(dict.fromkeys(find_inputs(options.inputs, names, noun)))
+    if set(target) & set(inputs + running):
         raise InputError(f"{names[target[0]]!r} cannot be both the target and an input.")
-    return target, inputs, list(dict.fromkeys(inputs + running))
+    return target, inputs, running

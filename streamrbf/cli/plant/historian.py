@@ -11,7 +11,7 @@ import pandas as pd
 from streamrbf.cli.checkpoints import Saved
 from streamrbf.cli.messages import count
 from streamrbf.cli.plant.export import Export, checked_times, choose, from_wide, without_strays
-from streamrbf.cli.plant.running import split_rule
+from streamrbf.cli.plant.running import running_tag
 from streamrbf.cli.plant.sampling import Sampler, seconds, times_like
 from streamrbf.cli.reading import InputError, ReadOptions, find_column
 from streamrbf.cli.reading.cells import Kind
@@ -22,7 +22,7 @@ from streamrbf.cli.reading.log import read_keys, read_table
 from streamrbf.cli.reading.numbers import read_numbers
 from streamrbf.cli.reading.quality import QUALITY, VALUE, good_rows
 from streamrbf.cli.reading.summary import duration
-from streamrbf.cli.reading.time_columns import find_time
+from streamrbf.cli.reading.time_columns import TimeColumns, find_time
 from streamrbf.cli.reading.times import in_zone, read_times
 
 TAG = re.compile(
@@ -39,6 +39,7 @@ class Long(NamedTuple):
     tag: int
     values: list[int]
     quality: int | None
+    time: TimeColumns
 
 
 def read_export(path: Path, options: ReadOptions, saved: Saved, step: str | None) -> Export:
@@ -54,25 +55,22 @@ def read_export(path: Path, options: ReadOptions, saved: Saved, step: str | None
 
 
 def long_columns(table: Table, options: ReadOptions) -> Long | None:
-    names, kinds, clock = table.layout.names, table.layout.kinds, find_time(table, options, []).all
-    free = [at for at in range(len(names)) if at not in clock]
+    names, kinds, time = table.names, table.kinds, find_time(table, options, [])
+    free = [at for at in range(len(names)) if at not in time.all]
     tags, values, quality = (
         [at for at in free if pattern.fullmatch(words_of(names[at]))]
         for pattern in (TAG, VALUE, QUALITY)
     )
     texts = [at for at in free if kinds[at] is Kind.TEXT and at not in quality + values]
     numbers = [at for at in free if kinds[at] is Kind.NUMBER and at not in quality + tags]
-    tags = (
-        [find_column(options.key, names, "--key")]
-        if options.key
-        else tags or texts * (len(numbers) == 1)
-    )
+    tags = tags or texts * (len(numbers) == 1)
+    if options.key:
+        tags = [find_column(options.key, names, "--key")]
     values = values or [at for at in numbers if at not in tags]
     if tags and values and table.cells[values].notna().sum(axis=1).max() <= 1:
         # Without names, a second column of words is the quality.
-        return Long(
-            tags[0], values, next(iter(quality + [at for at in texts[1:] if not names[at]]), None)
-        )
+        quality += [at for at in texts[1:] if not names[at]]
+        return Long(tags[0], values, next(iter(quality), None), time)
     if options.key:
         raise InputError(
             "With --key, the readings must be in a column called value, or in the only one of "
@@ -84,45 +82,36 @@ def long_columns(table: Table, options: ReadOptions) -> Long | None:
 def _tag_readings(
     table: Table, columns: Long, tag: str, good: np.ndarray, options: ReadOptions, notes: list[str]
 ) -> np.ndarray:
-    layout = replace(table.layout, names=[tag] * len(table.layout.names))
-    own, values = Table(layout, table.cells[good], table.place), np.full(len(good), np.nan)
+    own, values = (
+        replace(table.rows(good), names=[tag] * len(table.names)),
+        np.full(len(good), np.nan),
+    )
     values[good] = np.fmax.reduce([read_numbers(own, at, options, notes) for at in columns.values])
-    frame, codes = without_codes(pd.DataFrame({tag: values}), options)
-    notes += codes
-    return frame[tag].to_numpy()
+    return without_codes(pd.DataFrame({tag: values}), options, notes)[tag].to_numpy()
 
 
 def _from_long(
     table: Table, options: ReadOptions, saved: Saved, step: str | None, columns: Long
 ) -> Export:
     table = replace(table, cells=table.cells.dropna(how="all"))
-    if not (clock := find_time(table, options, [columns.tag, *columns.values])).all:
+    if not columns.time.all:
         raise InputError("A long export needs a column of times. Name it with --time.")
     keys, good = read_keys(table, columns.tag), good_rows(table, columns.quality)
-    times = checked_times(
-        in_zone(read_times(table, clock, options), options.zone, keys), options, saved
-    )
+    times = in_zone(read_times(table, columns.time, options), options.zone, keys)
+    times = checked_times(times, options, saved)
     names, moments, kept = list(keys.categories), seconds(times), without_strays(times)
     if saved.model is not None:  # A tag that has not changed has no row, and is held.
-        known = [
-            *saved.model.inputs,
-            saved.notes.get("target"),
-            split_rule(saved.notes.get("running", ""))[0],
-        ]
-        names += [name for name in known if name and name not in names]
-    target, inputs, every = choose(
-        names,
-        options,
-        saved,
-        lambda taken: [at for at in range(len(names)) if at not in taken],
-        "tag",
-    )
+        known = [*saved.model.inputs, saved.notes.get("target"), *running_tag(saved.notes)]
+        names += [name for name in dict.fromkeys(known) if name and name not in names]
+    target, inputs, running = choose(names, options, saved, "tag")
+    inputs = inputs or [at for at in range(len(names)) if at not in target + running]
+    every = list(dict.fromkeys(inputs + running))
     order = np.lexsort((moments, keys.codes))
     order = order[kept[order]]
     groups = np.split(order, np.searchsorted(keys.codes[order], np.arange(1, len(names))))
     notes, readings = [f"{(~good).sum():,} of bad quality"] * (not good.all()), {}
     for at in target + every:
-        own = replace(table, cells=table.cells.iloc[groups[at]])
+        own = table.rows(groups[at])
         try:
             readings[at] = _tag_readings(own, columns, names[at], good[groups[at]], options, notes)
         except InputError:
@@ -140,22 +129,15 @@ def _from_long(
     until = max((moments[groups[at]].max(initial=-np.inf) for at in every), default=-np.inf)
     ticks, cells = sampler.ticks(tags := [names[at] for at in every], until, inclusive=True)
     saved.notes["sampler"], index = vars(sampler), times_like(ticks, times)
-    length = (
-        pd.Timedelta(seconds=sampler.step) if isinstance(times, pd.DatetimeIndex) else sampler.step
-    )
+    is_dated = isinstance(times, pd.DatetimeIndex)
+    length = pd.Timedelta(seconds=sampler.step) if is_dated else sampler.step
     line = (
         f"Read {count(len(order), 'reading')} of {count(len(keys.categories), 'tag')} from "
         f"{times.min()} to {times[kept].max()}, sampled every {duration(length)}"
     )
-    results = (
-        pd.Series(readings[target[0]], times[groups[target[0]]], name=names[target[0]])
-        if target
-        else None
-    )
-    summary = "; ".join([line, *notes]) + "."
-    return Export(
-        pd.DataFrame(cells, index, tags), index, [names[at] for at in inputs], results, summary
-    )
+    results = (pd.Series(readings[at], times[groups[at]], name=names[at]) for at in target)
+    rows, summary = pd.DataFrame(cells, index, tags), "; ".join([line, *notes]) + "."
+    return Export(rows, index, [names[at] for at in inputs], next(results, None), summary)
 
 
 def note_step(saved: Saved, text: str | None, times: pd.Index) -> None:

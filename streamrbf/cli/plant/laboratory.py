@@ -68,53 +68,49 @@ def from_file(
     if not isinstance(like, pd.DatetimeIndex):
         raise InputError("--lab needs dates and times in both files, to match them by.")
     options = replace(options, inputs=(), time=None, key=None, sheet=None)
+    none = pd.DataFrame({"result": np.zeros(0)}, like[:0])
     try:
         table, at = _one_analysis(read_table(path, options), options, saved)
         notes: list[str] = []
-        values, codes = without_codes(
-            pd.DataFrame({"result": read_numbers(table, at, options, notes)}), options
-        )
-        for note in notes + codes:
+        values = pd.DataFrame({"result": read_numbers(table, at, options, notes)})
+        values = without_codes(values, options, notes)["result"]
+        for note in notes:
             say(f"In {path}: {note}.")
-        table = replace(table, cells=table.cells[(known := values["result"].notna().to_numpy())])
-        times = (
-            _times(table, at, options, like) if known.any() else pd.DataFrame({"sampled": like[:0]})
-        )
+        if values.isna().all():
+            return none
+        times = _times(table.rows(values.notna()), at, options, like)
     except InputError as error:
         if isinstance(error, NoRows) and saved.model is not None:
-            return pd.DataFrame({"result": np.zeros(0)}, like[:0])
+            return none
         raise InputError(f"In {path}: {error}") from error
     # Of several results for one sample, the last to be reported counts.
-    results = times.assign(result=values["result"][known].to_numpy()).sort_values(
-        list(times), kind="stable"
-    )
+    results = times.assign(result=values.dropna().array).sort_values(list(times), kind="stable")
     return results.drop_duplicates("sampled", keep="last").set_index("sampled")
 
 
 def _one_analysis(table: Table, options: ReadOptions, saved: Saved) -> tuple[Table, int]:
     """Return the target's rows that stand, and its column. A column may name the analyses."""
-    names, cells = table.layout.names, table.cells
+    names = table.names
     for at in (at for at, name in enumerate(names) if QUALITY.fullmatch(words_of(name))):
-        cells = cells[~cells[at].astype(str).str.contains(_VOID).fillna(False).astype(bool)]
+        table = table.rows(~table.cells[at].astype(str).str.contains(_VOID, na=False))
     try:
         at = find_column(options.target, names, "--target")
     except InputError:
         if not (columns := long_columns(table, options)):
             raise
-        cells, at = cells.dropna(subset=[columns.tag]), columns.values[0]
-        keys = read_keys(replace(table, cells=cells), columns.tag)
+        table = table.rows(table.cells[columns.tag].notna())
+        keys = read_keys(table, columns.tag)
         names = list(dict.fromkeys([*keys.categories, *filter(None, [saved.notes.get("target")])]))
-        saved.check_target(
-            name := names[find_column(options.target, names, "--target", "tag")], names
-        )
-        return replace(table, cells=cells[np.asarray(keys == name)]), at
+        name = names[find_column(options.target, names, "--target", "tag")]
+        saved.check_target(name, names)
+        return table.rows(keys == name), columns.values[0]
     saved.check_target(label_of(names, at), names)
-    return replace(table, cells=cells), at
+    return table, at
 
 
 def _times(table: Table, target: int, options: ReadOptions, like: pd.DatetimeIndex) -> pd.DataFrame:
     """A row's earliest time is when it was `sampled`, and its latest when it was `reported`."""
-    names, kinds = table.layout.names, [*table.layout.kinds, Kind.EMPTY]
+    names, kinds = table.names, [*table.kinds, Kind.EMPTY]
     stamps = [
         TimeColumns([at, at + 1] if kinds[at + 1] is Kind.CLOCK else [at], {})
         for at, name in enumerate(names)
@@ -122,16 +118,13 @@ def _times(table: Table, target: int, options: ReadOptions, like: pd.DatetimeInd
     ]
     found = {}
     for columns in stamps if len(stamps) > 1 else [find_time(table, options, [target])]:
-        filled = table.cells.dropna(subset=columns.all)
-        if columns.all and len(filled):
-            times = in_zone(
-                read_times(replace(table, cells=filled), columns, options), options.zone
-            )
+        filled = table.rows(table.cells[columns.all].notna().all(axis=1))
+        if columns.all and len(filled.cells):
+            times = in_zone(read_times(filled, columns, options), options.zone)
             if isinstance(times, pd.DatetimeIndex):
                 times = as_learned(times, pd.Timestamp(0, tz=like.tz), options.zone)
-                found[columns.all[0]] = pd.Series(
-                    times.tz_convert(like.tz) if like.tz else times, filled.index
-                )
+                times = times.tz_convert(like.tz) if like.tz else times
+                found[columns.all[0]] = pd.Series(times, filled.cells.index)
     if not found:
         raise InputError("No column says when each sample was drawn.")
     every = pd.DataFrame(found).reindex(table.cells.index)
@@ -140,13 +133,10 @@ def _times(table: Table, target: int, options: ReadOptions, like: pd.DatetimeInd
     sampled, reported = order[named].idxmin(), order.idxmax()
     if every[sampled].hasnans:
         raise InputError(f"{table.place(every[sampled].isna().idxmax())} has no time of sampling.")
-    times = pd.DataFrame(
-        {
-            "sampled": every[sampled],
-            "reported": every[reported].where(every[reported].isna(), every.max(axis=1)),
-        }
-    )
-    return times.reset_index(drop=True)[["sampled"] if sampled == reported else list(times)]
+    times = pd.DataFrame({"sampled": every[sampled]})
+    if reported != sampled:
+        times["reported"] = every.max(axis=1).where(every[reported].notna())
+    return times
 
 
 def arrivals(
@@ -170,10 +160,8 @@ def arrivals(
     if "reported" in results:
         # One without a time of report takes the longest wait of the others.
         waits = results["reported"] - results.index.to_series()
-        known = results.index + waits.fillna(
-            waits.max() if waits.notna().any() else pd.Timedelta(0)
-        )
-        due = np.maximum(due, _row_at(times, pd.DatetimeIndex(known)))
+        waits = waits.fillna(waits.max()).fillna(pd.Timedelta(0))
+        due = np.maximum(due, _row_at(times, pd.DatetimeIndex(results.index + waits)))
     return np.maximum(due, drawn + 1).astype(np.int64)
 
 

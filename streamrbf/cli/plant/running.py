@@ -1,7 +1,6 @@
 """When the plant runs, by a rule such as `pump` (not 0) or `feed>5`."""
 
 import bisect
-import operator
 import re
 from typing import Any
 
@@ -11,30 +10,21 @@ import pandas as pd
 from streamrbf.cli.plant.sampling import seconds
 
 _REMEMBERED = 500
-_RULE = re.compile(r"(.*?)\s*(?:(>=|<=|>|<|=)\s*([-+]?\d*\.?\d+))?\s*", re.S)
-_TESTS = {
-    ">": operator.gt,
-    ">=": operator.ge,
-    "<": operator.lt,
-    "<=": operator.le,
-    "=": operator.eq,
-    "": operator.ne,
-}
+_RULE = re.compile(r"\s*(>=|<=|>|<|=)\s*([-+]?\d*\.?\d+)\s*$")
+_TESTS = {">": "gt", ">=": "ge", "<": "lt", "<=": "le", "=": "eq", "": "ne"}  # A column's methods.
 
 
-def _parts(rule: str) -> tuple[str, ...]:
-    match = _RULE.fullmatch(rule)
-    assert match
-    return match.groups("")
-
-
-def split_rule(rule: str) -> tuple[str, str]:
+def split_rule(rule: str) -> list[str]:
     """
     >>> split_rule("feed > 5"), split_rule("pump")
-    (('feed', '>5'), ('pump', ''))
+    (['feed', '>', '5'], ['pump', '', ''])
     """
-    tag, sign, limit = _parts(rule)
-    return tag, sign + limit
+    return [*_RULE.split(rule), "", ""][:3]
+
+
+def running_tag(notes: dict[str, Any]) -> list[str]:
+    """Return the tag of a saved model's rule, if it has one."""
+    return split_rule(notes["running"])[:1] if notes.get("running") else []
 
 
 def note_stops(notes: dict[str, Any], rows: pd.DataFrame) -> np.ndarray:
@@ -44,12 +34,12 @@ def note_stops(notes: dict[str, Any], rows: pd.DataFrame) -> np.ndarray:
     """
     if not notes.get("running"):
         return np.ones(len(rows), dtype=bool)
-    (tag, sign, limit), turns = _parts(notes["running"]), notes.setdefault("stops and starts", [])
+    tag, sign, limit = split_rule(notes["running"])
+    turns = notes.setdefault("stops and starts", [])
     del turns[: max(len(turns) - _REMEMBERED, 0) // 2 * 2]
-    runs, before = _TESTS[sign](rows[tag], float(limit or 0)), len(turns) % 2 == 0
-    running = (
-        runs.astype(float).where(rows[tag].notna()).ffill().fillna(float(before)).to_numpy() > 0
-    )
+    runs, before = getattr(rows[tag], _TESTS[sign])(float(limit or 0)), len(turns) % 2 == 0
+    runs = runs.astype(float).where(rows[tag].notna())
+    running = runs.ffill().fillna(float(before)).to_numpy() > 0
     turns += seconds(rows.index)[np.diff(running, prepend=before)].tolist()
     return running
 

@@ -16,21 +16,18 @@ def missing_codes(options: ReadOptions) -> np.ndarray:
     return pd.to_numeric([tidy(code).replace(",", ".") for code in options.missing], "coerce")
 
 
-def without_codes(values: pd.DataFrame, options: ReadOptions) -> tuple[pd.DataFrame, list[str]]:
+def without_codes(values: pd.DataFrame, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
     """Blank the codes of `--missing`, and with a note the usual ones where they stand out."""
     if options.missing:
         values = values.mask(np.isin(values, missing_codes(options)))
-    if "none" in map(str.lower, options.missing):
-        return values, []
     found = {name: codes for name, column in values.items() if (codes := _standing_out(column))}
-    if not found:
-        return values, []
+    if not found or "none" in map(str.lower, options.missing):
+        return values
     is_code = values.isin(found)
     listed = " and ".join(f"{code:g}" for code in sorted(set().union(*found.values())))
     cells = count(int(is_code.sum().sum()), "cell")
-    return values.mask(is_code), [
-        f"took {listed} as no reading in {cells} (--missing none keeps it)"
-    ]
+    notes.append(f"took {listed} as no reading in {cells} (--missing none keeps it)")
+    return values.mask(is_code)
 
 
 def _standing_out(column: pd.Series) -> set[float]:

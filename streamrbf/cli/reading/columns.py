@@ -1,4 +1,4 @@
-"""Work out which columns the user means, and which one holds the time."""
+"""Work out which columns the user means."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -91,7 +91,7 @@ def _listing(names: list[str], positions: list[int]) -> str:
 def other_readings(table: Table, taken: list[int]) -> list[int]:
     """The columns of numbers, less row counters and those with a single entry."""
     found = []
-    for at, kind in enumerate(table.layout.kinds):
+    for at, kind in enumerate(table.kinds):
         if at in taken or kind not in (Kind.NUMBER, Kind.EMPTY):
             continue
         cells = table.cells[at].dropna()

@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from streamrbf.cli.reading.cells import TIME_WORD, TIMES, VALUES, Kind, kind_of, usual_kind
@@ -29,12 +31,17 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(Layout):
     """A file's cells under column numbers from 0. `place` words a row's label as "line 7"."""
 
-    layout: Layout
     cells: pd.DataFrame
     place: Callable[[int], str]
+
+    def rows(self, which: Any) -> "Table":
+        """Return the rows that a mask or positions pick."""
+        which = np.asarray(which)
+        is_all = which.dtype == bool and which.all()
+        return self if is_all else replace(self, cells=self.cells.iloc[which])
 
 
 def filled_width(row: list[str]) -> int:
@@ -57,25 +64,8 @@ def find_layout(rows: list[list[str]], spaced: bool = False, quoted: bool = Fals
     if first is None:
         raise InputError("No column of the file holds numbers. Check that it is the right file.")
 
-    # A preamble has numbers too. Its rows begin with labels, and the names come after it.
-    for at in range(first + 1, len(rows) - len(typical)):
-        found = {kind_of(cell) for cell in rows[at]} - {Kind.EMPTY}
-        labelled = all(kind_of(row[0]) is Kind.TEXT for row in rows[first:at] if filled_width(row))
-        if (
-            found == {Kind.TEXT}
-            and labelled
-            and kinds[0] in (Kind.NUMBER, Kind.EMPTY)
-            and not set(kinds) & set(TIMES)
-        ):
-            first = at + 1
-
-    # A mistyped first row belongs to the data, where it is reported, if names stand over it.
-    while (
-        first > 1
-        and Kind.NUMBER in map(kind_of, rows[first - 1])
-        and _has_names(rows[: first - 1], kinds)
-    ):
-        first -= 1
+    if not set(kinds) & set(TIMES):  # Else the times tell which rows are data.
+        first = _under_names(rows[: max(len(rows) - len(typical), first)], first, kinds)
 
     above = [[cell.strip() for cell in row] for row in rows[:first]]
     sample = [row for row in rows[first:] if filled_width(row)]
@@ -94,6 +84,21 @@ def find_layout(rows: list[list[str]], spaced: bool = False, quoted: bool = Fals
         above=[_fit(row, width) for row in above],
         sample=[_fit(row, width) for row in sample],
     )
+
+
+def _under_names(rows: list[list[str]], first: int, kinds: list[Kind]) -> int:
+    """Return where the data begin. `first` is the first row that looks like them."""
+    found = [[kind_of(cell) for cell in row] for row in rows]
+    # A preamble has numbers too. Its rows begin with labels, and the names come after it.
+    for at in range(first, len(rows)) if kinds[0] is not Kind.TEXT else ():
+        if {*found[at]} - {Kind.EMPTY} == {Kind.TEXT}:
+            first = at + 1
+        elif filled_width(rows[at]) and found[at][0] is not Kind.TEXT:
+            break
+    # A mistyped first row belongs to the data, where it is reported, if names stand over it.
+    while [Kind.TEXT] * len(kinds) in found[:first] and Kind.NUMBER in found[first - 1]:
+        first -= 1
+    return first
 
 
 def _lacks_first_name(
@@ -123,11 +128,6 @@ def _is_data(row: list[str], kinds: list[Kind]) -> bool:
         return any(usual in TIMES and found in TIMES for usual, found in pairs)
     found = [found for usual, found in pairs if usual is Kind.NUMBER]
     return 2 * len(row) >= len(kinds) and found.count(Kind.NUMBER) > found.count(Kind.TEXT)
-
-
-def _has_names(rows: list[list[str]], kinds: list[Kind]) -> bool:
-    is_timed = any(kind in TIMES for kind in kinds)  # Then the time tells which rows are data.
-    return not is_timed and any([*map(kind_of, row)] == [Kind.TEXT] * len(kinds) for row in rows)
 
 
 def _spaced_names(row: list[str], kinds: list[Kind]) -> list[str]:

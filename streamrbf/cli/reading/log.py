@@ -1,16 +1,17 @@
 """Put a file's readings in time order, and say what was read."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from streamrbf.cli.reading.cells import tidy
 from streamrbf.cli.reading.codes import without_codes
-from streamrbf.cli.reading.columns import find_column, find_inputs, other_readings
+from streamrbf.cli.reading.columns import find_column
 from streamrbf.cli.reading.layout import Table
 from streamrbf.cli.reading.numbers import read_numbers
 from streamrbf.cli.reading.options import InputError, ReadOptions
@@ -75,59 +76,57 @@ class Log:
         return replace(self, values=values, times=times, keys=keys, blank=self.blank[rows])
 
 
-def read_log(path: str | PathLike[str], options: ReadOptions) -> Log:
-    """Read delimited or aligned text, JSON, Parquet or xlsx, or raise `InputError`."""
-    return log_of(read_table(path, options), options)
-
-
 def label_of(names: list[str], at: int) -> str:
     return names[at] if names[at] and names.count(names[at]) == 1 else f"column {at + 1}"
 
 
-def read_table(path: str | PathLike[str], options: ReadOptions) -> Table:
-    return _without_remarks(open_table(Path(path), options))
+def read_table(path: Path, options: ReadOptions) -> Table:
+    """Read delimited or aligned text, JSON, Parquet or xlsx, or raise `InputError`."""
+    return _without_remarks(open_table(path, options))
 
 
-def log_of(table: Table, options: ReadOptions) -> Log:
-    """Without a target among the options, the first column of readings stands for it."""
-    columns, time, key = _choose_columns(table, options)
-    names = table.layout.names
-    labels = [label_of(names, at) for at in columns]
+def log_of(
+    table: Table, options: ReadOptions, columns: list[int], time: TimeColumns | None = None
+) -> Log:
+    """Read these columns, the first as the target. `time` is found if it is not given."""
+    key = None if options.key is None else find_column(options.key, table.names, "--key")
+    taken = columns + ([] if key is None else [key])
+    time = time or find_time(table, options, taken)
+    if twice := [at for at, uses in Counter(taken + time.all).items() if uses > 1]:
+        raise InputError(
+            f"Column {table.names[twice[0]] or twice[0] + 1!r} is chosen twice. Give it to only "
+            "one of --target, --inputs, --time and --key."
+        )
+    labels = [label_of(table.names, at) for at in columns]
     notes: list[str] = []
-    qualities, read = quality_columns(names), {}
+    qualities, read = quality_columns(table.names), {}
     for label, at in zip(labels, columns, strict=True):
         good = good_rows(table, None if qualities.get(at) in columns else qualities.get(at))
         read[label] = np.full(len(good), np.nan)
-        read[label][good] = read_numbers(
-            table if good.all() else replace(table, cells=table.cells[good]), at, options, notes
-        )
+        read[label][good] = read_numbers(table.rows(good), at, options, notes)
         notes += [f"{(~good).sum():,} of bad quality in {label!r}"] * (not good.all())
     values = pd.DataFrame(read)
     keep = values.notna().any(axis=1).to_numpy()  # A code shows that the logger was running.
     blank = values.iloc[:, 0].isna()
-    values, codes = without_codes(values, options)
-    notes += codes
+    values = without_codes(values, options, notes)
     if values.isna().all(axis=None) or (options.target and values[labels[0]].isna().all()):
         raise InputError(f"Column {labels[0]!r} has no readings. Choose another with --target.")
 
     if not time.all:  # Position is the only clock, so an empty row inside the log keeps its place.
         inside = np.logical_or.accumulate(keep[::-1])[::-1]
         keep = inside if key is None else keep | (inside & table.cells[key].notna().to_numpy())
-    if not keep.all():
-        table, values = replace(table, cells=table.cells[keep]), values[keep]
+    table, values = table.rows(keep), values[keep]
     keys = None if key is None else read_keys(table, key)
     times = None
     if time.all:
         times = in_zone(read_times(table, time, options), options.zone, keys)
-        values, times, keys, changes = _in_time_order(table, values, times, keys)
-        notes += changes
+        values, times, keys = _in_time_order(table, values, times, keys, notes)
     blank, values = blank[values.index].to_numpy(), values.reset_index(drop=True)
     live = values.notna().any(axis=1).to_numpy()
     step, gaps = find_step(*(None if column is None else column[live] for column in (times, keys)))
     summary = describe(values, times, keys, step, gaps, notes)
-    return Log(
-        values, times, keys, step, gaps, blank & values.iloc[:, 0].isna().to_numpy(), summary
-    )
+    blank = blank & values.iloc[:, 0].isna().to_numpy()  # Another row of its time may fill it.
+    return Log(values, times, keys, step, gaps, blank, summary)
 
 
 def _without_remarks(table: Table) -> Table:
@@ -145,30 +144,6 @@ def _without_remarks(table: Table) -> Table:
     return replace(table, cells=cells.drop(index=remarks)) if remarks else table
 
 
-def _choose_columns(
-    table: Table, options: ReadOptions
-) -> tuple[list[int], TimeColumns, int | None]:
-    """The columns of the readings (target first), of the time and of the key."""
-    names = table.layout.names
-    target = [find_column(options.target, names, "--target")] if options.target else []
-    inputs = find_inputs(options.inputs or (), names)
-    key = None if options.key is None else find_column(options.key, names, "--key")
-    taken = [*target, *inputs] + ([] if key is None else [key])
-    time = find_time(table, options, taken)
-    taken += time.all
-    for at in taken:
-        if taken.count(at) > 1:
-            raise InputError(
-                f"Column {names[at] or at + 1!r} is chosen twice. Give it to only one of "
-                "--target, --inputs, --time and --key."
-            )
-    if options.inputs is None:
-        inputs = other_readings(table, taken)
-    if not target + inputs:
-        raise InputError("No column holds readings. Name some with --inputs.")
-    return [*target, *inputs], time, key
-
-
 def read_keys(table: Table, at: int) -> pd.Categorical:
     positions, distinct = pd.factorize(table.cells[at])
     if (positions < 0).any():
@@ -180,15 +155,14 @@ def read_keys(table: Table, at: int) -> pd.Categorical:
 
 
 def _in_time_order(
-    table: Table, values: pd.DataFrame, times: pd.Index, keys: pd.Categorical | None
-) -> tuple[pd.DataFrame, pd.Index, pd.Categorical | None, list[str]]:
+    table: Table, values: pd.DataFrame, times: pd.Index, keys: Any, notes: list[str]
+) -> tuple[pd.DataFrame, pd.Index, pd.Categorical | None]:
     """Sort the rows and merge those of one time and key, where the later reading counts."""
     if times.is_monotonic_increasing and times.is_unique:
-        return values, times.rename(None), keys, []
+        return values, times.rename(None), keys
     moments = times.asi8 if isinstance(times, pd.DatetimeIndex) else times.to_numpy()
     sensors = np.zeros(len(times), np.int8) if keys is None else keys.codes
     moves = np.sign(np.diff(moments))
-    notes = []
     if (moves < 0).any() and (keys is None or not (moves > 0).any()):
         notes.append("sorted by time" if (moves > 0).any() else "newest first in the file")
     order = np.lexsort((sensors, moments))
@@ -206,4 +180,4 @@ def _in_time_order(
         values = values.groupby(np.cumsum(is_new)).last().set_axis(values.index[is_new])
         notes.append(f"{(~is_new).sum():,} merged for a repeated time")
     order = order[is_new]
-    return values, times[order].rename(None), None if keys is None else keys[order], notes
+    return values, times[order].rename(None), None if keys is None else keys[order]

@@ -32,15 +32,12 @@ def read_numbers(
 
 def _from_text(table: Table, at: int, options: ReadOptions, notes: list[str] | None) -> np.ndarray:
     """Readings repeat, so each distinct cell is converted once."""
-    cells, name = table.cells[at], table.layout.names[at] or at + 1
+    cells, name = table.cells[at], table.names[at] or at + 1
     positions, distinct = pd.factorize(cells)
     parts = [_without_unit(tidy(str(cell))) for cell in distinct]
-    typed = (
-        text
-        for (text, _), cell in zip(parts[:_VOTERS], distinct, strict=False)
-        if isinstance(cell, str)
-    )
-    sign = options.decimal or decimal_sign(typed) or decimal_sign(chain(*table.layout.sample))
+    voters = zip(parts[:_VOTERS], distinct, strict=False)
+    typed = (text for (text, _), cell in voters if isinstance(cell, str))
+    sign = options.decimal or decimal_sign(typed) or decimal_sign(chain(*table.sample))
     empty = NO_READING | {tidy(code).lower() for code in options.missing}
     values = np.full(len(distinct) + 1, np.nan)  # The last one is for position -1: an empty cell.
 
@@ -49,10 +46,8 @@ def _from_text(table: Table, at: int, options: ReadOptions, notes: list[str] | N
         return InputError(f"{place}: {str(distinct[number])[:60]!r} in column {name!r} {why}.")
 
     def no_number(number: int) -> InputError:
-        shown = repr(str(distinct[number])[:60])
-        return refuse(
-            number, f"is not a number. Correct it, or skip such cells with --missing {shown}"
-        )
+        fix = f"Correct it, or skip such cells with --missing {str(distinct[number])[:60]!r}"
+        return refuse(number, f"is not a number. {fix}")
 
     words = []
     units: dict[str, int] = {}  # The first cell in each.
@@ -63,10 +58,8 @@ def _from_text(table: Table, at: int, options: ReadOptions, notes: list[str] | N
             values[number] = value
             units.setdefault(unit, number)
         elif any(pattern.fullmatch(text) for pattern in NUMBER.values()):
-            raise refuse(
-                number,
-                "has an unclear decimal sign. Give --decimal ',' or --decimal '.', or correct it",
-            )
+            fix = "Give --decimal ',' or --decimal '.', or correct it"
+            raise refuse(number, f"has an unclear decimal sign. {fix}")
         elif notes is not None and _WORDS.fullmatch(text):
             words.append(number)
         else:

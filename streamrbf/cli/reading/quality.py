@@ -46,7 +46,7 @@ def good_rows(table: Table, at: int | None) -> np.ndarray:
     if at is None:
         return np.ones(len(table.cells), dtype=bool)
     (positions, distinct), quality = pd.factorize(table.cells[at], use_na_sentinel=False), Quality()
-    name = table.layout.names[at]
+    name = table.names[at]
     for cell, times in zip(distinct, np.bincount(positions), strict=True):
         quality.note(cell, times)
     if "questionable" in name.lower():

@@ -15,11 +15,13 @@ from pandas.io.common import get_handle
 
 from streamrbf.cli.reading.cells import usual_kind
 from streamrbf.cli.reading.columns import find_column
-from streamrbf.cli.reading.layout import HEAD_ROWS, Layout, Table, find_layout
+from streamrbf.cli.reading.layout import HEAD_ROWS, Table, find_layout
 from streamrbf.cli.reading.options import InputError, ReadOptions
 from streamrbf.cli.reading.text import read_text
 
 MOST_TEXT = 2**31  # Bytes, once unpacked.
+_BAD_TEXT = ValueError, KeyError, TypeError, RecursionError, csv.Error, ParseError
+_BAD_PACKING = EOFError, BadZipFile, zlib.error, lzma.LZMAError
 
 
 def open_table(path: Path, options: ReadOptions) -> Table:
@@ -36,13 +38,9 @@ def open_table(path: Path, options: ReadOptions) -> Table:
             return _read_workbook(path, options)
         content = _as_utf8(path, options.encoding)
         if re.match(rb'\s*(\[\s*)?{\s*"', content):
-            is_lines = content.lstrip()[:1] == b"{"
-            rows = (
-                map(json.loads, filter(bytes.strip, content.splitlines()))
-                if is_lines
-                else json.loads(content)
-            )
-            return _from_frame(pd.json_normalize(list(rows)), "record")
+            if content.lstrip()[:1] == b"{":  # A record a line.
+                content = b"[%b]" % b",".join(line for line in content.splitlines() if line.strip())
+            return _from_frame(pd.json_normalize(json.loads(content)), "record")
         return read_text(path, content, options)
     except InputError:
         raise
@@ -53,18 +51,7 @@ def open_table(path: Path, options: ReadOptions) -> Table:
         ) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (
-        ValueError,
-        KeyError,
-        EOFError,
-        RecursionError,
-        TypeError,
-        csv.Error,
-        BadZipFile,
-        ParseError,
-        zlib.error,
-        lzma.LZMAError,
-    ) as error:
+    except _BAD_TEXT + _BAD_PACKING as error:
         raise InputError(
             f"{path} is damaged or is not a table ({error}). Save it again as CSV, xlsx or Parquet."
         ) from error
@@ -95,7 +82,7 @@ def _from_frame(frame: pd.DataFrame, noun: str) -> Table:
             frame[at] = cells.dt.to_timestamp()
     sample = _head(frame)
     kinds = [usual_kind(row[at] for row in sample) for at in range(len(names))]
-    return Table(Layout(names, kinds, [], sample), frame, lambda row: f"{noun} {row + 1}")
+    return Table(names, kinds, [], sample, frame, lambda row: f"{noun} {row + 1}")
 
 
 def _read_workbook(path: Path, options: ReadOptions) -> Table:
@@ -119,4 +106,4 @@ def _read_workbook(path: Path, options: ReadOptions) -> Table:
     if len(layout.names) > 1:  # In a lone column, an empty row is a missing reading.
         cells = cells.dropna(how="all")
     cells = cells.reindex(columns=range(len(layout.names))).infer_objects()
-    return Table(layout, cells, lambda row: f"sheet {sheet!r}, row {row + 1}")
+    return Table(**vars(layout), cells=cells, place=lambda row: f"sheet {sheet!r}, row {row + 1}")

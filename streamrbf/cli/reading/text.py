@@ -67,7 +67,7 @@ def read_text(path: Path, content: bytes, options: ReadOptions) -> Table:
     filled = [line for line, row in data if filled_width(row)]
     counts_blanks = len(layout.names) == 1 and any(b - a == 1 for a, b in pairwise(filled))
     file = _TextFile(path, content, separator, data[0][0] - 1, counts_blanks)
-    return Table(layout, _read_cells(file, layout, options), file.place)
+    return Table(**vars(layout), cells=_read_cells(file, layout, options), place=file.place)
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -119,11 +119,8 @@ def _has_names_for(rows: list[list[str]], lines: list[str], separator: str) -> b
 
 def _is_run_of_values(cell: str) -> bool:
     words = re.findall(r"[^ \t\n]+", cell)
-    return (
-        len(words) > 1
-        and kind_of(cell) not in TIMES
-        and all(kind_of(word) in VALUES for word in words)
-    )
+    is_several = len(words) > 1 and kind_of(cell) not in TIMES
+    return is_several and all(kind_of(word) in VALUES for word in words)
 
 
 def _read_cells(file: _TextFile, layout: Layout, options: ReadOptions) -> pd.DataFrame:

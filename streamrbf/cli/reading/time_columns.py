@@ -40,7 +40,7 @@ class TimeColumns(NamedTuple):
 
 
 def find_time(table: Table, options: ReadOptions, taken: list[int]) -> TimeColumns:
-    names, kinds = table.layout.names, table.layout.kinds
+    names, kinds = table.names, table.kinds
     if options.time is not None and options.time.lower() == "none":
         return TimeColumns([], {})
     # A logger also notes when each maximum fell, so a column named for time goes first.
@@ -76,15 +76,17 @@ def find_time(table: Table, options: ReadOptions, taken: list[int]) -> TimeColum
 
 
 def _whole_numbers(table: Table, at: int, low: int, high: int) -> bool:
+    if table.kinds[at] is not Kind.NUMBER:
+        return False
     numbers = pd.to_numeric(table.cells[at], errors="coerce").dropna()
     return bool(len(numbers) and numbers.between(low, high).all() and (numbers % 1 == 0).all())
 
 
 def _named_parts(table: Table, free: list[int]) -> dict[str, int]:
     parts: dict[str, int] = {}
-    for at in (at for at in free if table.layout.kinds[at] is Kind.NUMBER):
+    for at in free:
         for part, (names, low, high) in _PARTS.items():
-            named = part not in parts and re.fullmatch(names, words_of(table.layout.names[at]))
+            named = part not in parts and re.fullmatch(names, words_of(table.names[at]))
             if named and _whole_numbers(table, at, low, high):
                 parts[part] = at
                 break
@@ -105,11 +107,7 @@ def _unnamed_parts(table: Table, free: list[int]) -> dict[str, int]:
         parts: dict[str, int] = {}
         for at, part in enumerate(("year", "month", "day", "hour", "minute", "second"), first):
             low, high = (1900, 2100) if part == "year" else _PARTS[part][1:]
-            if (
-                at not in free
-                or table.layout.kinds[at] is not Kind.NUMBER
-                or not _whole_numbers(table, at, low, high)
-            ):
+            if at not in free or not _whole_numbers(table, at, low, high):
                 break
             parts[part] = at
             rows = pd.MultiIndex.from_frame(table.cells[[*parts.values()]].dropna())
@@ -119,16 +117,15 @@ def _unnamed_parts(table: Table, free: list[int]) -> dict[str, int]:
 
 
 def _fits(pattern: re.Pattern[str], table: Table, at: int) -> bool:
-    cells = [row[at].strip() for row in table.layout.sample if row[at].strip()]
-    return len(set(cells)) > 1 and sum(bool(pattern.fullmatch(c[:60])) for c in cells) > 0.9 * len(
-        cells
-    )
+    cells = [row[at].strip() for row in table.sample if row[at].strip()]
+    fitting = sum(bool(pattern.fullmatch(cell[:60])) for cell in cells)
+    return len(set(cells)) > 1 and fitting > 0.9 * len(cells)
 
 
 def _runs(table: Table, at: int) -> bool:
     """Tell compact dates from serial numbers."""
     cells = table.cells[at].dropna()
-    name = table.layout.names[at]
+    name = table.names[at]
     named = TIME_WORD.search(name) or "yy" in name.lower()
     return bool(named or cells.is_monotonic_increasing or cells.is_monotonic_decreasing)
 
@@ -144,12 +141,9 @@ def _is_named_time(name: str, cells: pd.Series) -> bool:
 
 
 def _holds_days(table: Table, at: int) -> bool:
-    kind, sample = table.layout.kinds[at], table.layout.sample
+    kind, sample = table.kinds[at], table.sample
     if kind is Kind.STAMP:  # Workbooks store a date as its midnight.
         return all(row[at].endswith("00:00:00") or not row[at] for row in sample)
-    compact = (
-        _COMPACT.fullmatch(cell := sample[0][at].strip().removesuffix(".0")) and len(cell) == 8
-    )
-    return (
-        kind is Kind.DATE or bool(compact) or words_of(table.layout.names[at]) in ("date", "datum")
-    )
+    first = sample[0][at].strip().removesuffix(".0")
+    is_compact = len(first) == 8 and bool(_COMPACT.fullmatch(first))
+    return kind is Kind.DATE or is_compact or words_of(table.names[at]) in ("date", "datum")

@@ -41,10 +41,8 @@ def read_times(table: Table, columns: TimeColumns, options: ReadOptions) -> pd.I
     hours, minutes = np.divmod(parts.get("hhmm", 0), 100)
     days = 0 if "month" in parts else parts.get("day of year", 1) - 1
     minutes = minutes + 60 * (24 * days + hours + parts.get("hour", 0)) + parts.get("minute", 0)
-    cells, clock = (
-        table.cells[columns.whole].copy(),
-        pd.to_timedelta(60 * minutes + parts.get("second", 0), unit="s"),
-    )
+    clock = pd.to_timedelta(60 * minutes + parts.get("second", 0), unit="s")
+    cells = table.cells[columns.whole].copy()
     if "year" in parts:
         year = parts["year"] + np.select([parts["year"] < 69, parts["year"] < 100], [2000, 1900])
         date = {"year": year, "month": parts.get("month", 1), "day": parts.get("day", 1)}
@@ -52,7 +50,7 @@ def read_times(table: Table, columns: TimeColumns, options: ReadOptions) -> pd.I
         times = times + _clock(cells.iloc[:, 0]) if columns.whole else times
     else:
         at = columns.whole[0]
-        kind, name = table.layout.kinds[at], table.layout.names[at]
+        kind, name = table.kinds[at], table.names[at]
         if kind is Kind.NUMBER and options.time_format in (None, "excel", "number"):
             cells[at] = read_numbers(table, at, options)
         if parts:
@@ -98,7 +96,7 @@ def choose_parser(
 
 def _quote(table: Table, columns: list[int], row: int) -> str:
     cells = table.cells[columns].iloc[row]
-    name = table.layout.names[columns[0]] or columns[0] + 1
+    name = table.names[columns[0]] or columns[0] + 1
     text = " ".join(map(str, cells.dropna()))[:60]
     return f"{table.place(table.cells.index[row])}: {text!r} in column {name!r}"
 
@@ -282,11 +280,7 @@ def _date_readings(text: pd.Index, day_first: bool | None) -> dict[str, pd.Datet
     readings = {p: dates for p, dates in readings.items() if dates.isna().sum() == fewest}
     # 24/06/09 may start with its year. That is rare, so it counts only if it gives day after day.
     rare = pd.to_datetime(text, format=_SHORT_YEAR_FIRST, errors="coerce")
-    if (
-        day_first is None
-        and not rare.hasnans
-        and 0 < (rare.max() - rare.min()).days < 2 * len(rare)
-    ):
+    if day_first is None and not rare.hasnans and 0 < np.ptp(rare).days < 2 * len(rare):
         readings = ({} if fewest else readings) | {_SHORT_YEAR_FIRST: rare}
     return readings
 
