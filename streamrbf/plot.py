@@ -57,10 +57,8 @@ def forecast(
     The fan's outer band holds a reading at `level`.
     """
     levels = check_level(level) * np.array(FAN)
-    centers, fan = (
-        model.forecast(horizon, xs),
-        model.forecast_quantiles(np.r_[1 - levels, 1 + levels] / 2, horizon, xs),
-    )
+    centers = model.forecast(horizon, xs)
+    fan = model.forecast_quantiles(np.r_[1 - levels, 1 + levels] / 2, horizon, xs)
     before = read_readings(past)
     dated = before.kind is not None and model.step is not None
     if dated:
@@ -107,9 +105,8 @@ def error_by_step(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def coverage_by_step(table: pd.DataFrame, level: float = 0.9, ax: Axes | None = None) -> Axes:
     """Draw the share of readings that a `backtest` table's intervals held, beside their aim."""
     ax = _axes(ax)
-    ax.plot(
-        100 * table["coverage"], color=BLUE, marker="." if len(table) < 30 else "", label="held"
-    )
+    marker = "." if len(table) < 30 else ""
+    ax.plot(100 * table["coverage"], color=BLUE, marker=marker, label="held")
     ax.axhline(100 * check_level(level), color=GRAY, linestyle="--", label="aim")
     ax.set(xlabel="steps ahead", ylabel="coverage (%)", ylim=(min(ax.get_ylim()[0], 50), 102))
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))

@@ -52,8 +52,8 @@ def forecast(
     with checkpoints.opened(load, save, "RBFForecaster", "Fleet") as saved:
         target = saved.target(target)
         options = saved.read_options(target=target, inputs=inputs, time=time, key=key, **spelling)
-        levels = forecasting.read_quantiles(quantiles)
-        asked = forecasting.Question(horizon, level, levels, above, below)
+        limits = {side: at for side, at in (("above", above), ("below", below)) if at is not None}
+        asked = forecasting.Question(horizon, level, forecasting.read_quantiles(quantiles), limits)
         log, ahead = forecasting.read(file, options, saved, known_ahead or [])
         say(log.summary)
         model = models.forecaster(saved, horizon or DEFAULT_HORIZON, period, key is not None, ahead)

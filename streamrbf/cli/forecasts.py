@@ -1,6 +1,7 @@
 """Run a forecaster over a log: its next forecasts, and how it did on the way."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,7 @@ class Question:
     horizon: int | None
     level: float
     quantiles: list[float]
-    above: float | None
-    below: float | None
+    limits: dict[str, float]  # By side: above or below.
     is_open: bool = False  # Whether each sensor goes only as far as its inputs are filled in.
 
 
@@ -106,17 +106,16 @@ def _run_fleet(
 ) -> tuple[pd.DataFrame, list[SensorForecast]]:
     """Forecast each key of the file. A few, spread over them all, are backtested on copies."""
     assert log.keys is not None
-    rows_of, rows_ahead = (
-        part.values.groupby(part.keys, observed=True).indices for part in (log, future)
-    )
-    keys, sensors, none = sorted(rows_of), [], np.arange(0)
+    rows_of = log.values.groupby(log.keys, observed=True).indices
+    rows_ahead = future.values.groupby(future.keys, observed=True).indices
+    keys, sensors = sorted(rows_of), []
+
+    def future_of(key: str) -> Log:
+        return future.rows(rows_ahead.get(key, np.arange(0)))
+
     for key in (keys[at] for at in spread(len(keys), _MOST_BACKTESTED)):
         model = fleet[key] if key in fleet else copy.deepcopy(fleet.model)
-        sensors.append(
-            _look_ahead(
-                key, model, log.rows(rows_of[key]), future.rows(rows_ahead.get(key, none)), asked
-            )
-        )
+        sensors.append(_look_ahead(key, model, log.rows(rows_of[key]), future_of(key), asked))
     if len(sensors) < len(keys):
         say(f"The backtest and the report cover {len(sensors)} of the {len(keys):,} keys.")
 
@@ -128,7 +127,7 @@ def _run_fleet(
     fleet.learn(log.keys[new], values[new], inputs, None if log.times is None else log.times[new])
     xs = None
     if names := models.names_ahead(fleet):
-        each = [_inputs_ahead(fleet[k], future.rows(rows_ahead.get(k, none)), asked) for k in keys]
+        each = [_inputs_ahead(fleet[key], future_of(key), asked) for key in keys]
         xs = {name: np.array([own[name] for own in each if own]) for name in names}
     table = fleet.forecast_frame(asked.horizon, xs, asked.level, keys)
     table = table.assign(**_further_columns(fleet, asked, xs=xs, keys=keys))
@@ -162,9 +161,7 @@ def _look_ahead(
     if times is None or model.step is None:
         table = pd.DataFrame({"step": range(1, len(bands) + 1)})
     else:
-        table = pd.DataFrame(
-            {"time": as_logged(pd.Index(model.forecast_times(horizon)), times, model.step)}
-        )
+        table = pd.DataFrame({"time": _times_ahead(model, horizon, times)})
     table = table.assign(
         forecast=model.forecast(horizon, xs),
         lower=[band.lower for band in bands],
@@ -173,14 +170,12 @@ def _look_ahead(
     )
     table = table[_is_given(xs, asked, len(table))]
     readings = readings if times is None else readings.set_axis(times)
-    return SensorForecast(
-        key,
-        model,
-        readings,
-        xs,
-        table,
-        backtest if backtest and backtest.table["n"].any() else None,
-    )
+    backtest = backtest if backtest and backtest.table["n"].any() else None
+    return SensorForecast(key, model, readings, xs, table, backtest)
+
+
+def _times_ahead(model: RBFForecaster, horizon: int | None, like: pd.Index) -> pd.Index:
+    return as_logged(pd.Index(model.forecast_times(horizon)), like, model.step)
 
 
 def _inputs_ahead(
@@ -190,13 +185,9 @@ def _inputs_ahead(
         return None
     given, wanted, reach = future.values[names], pd.RangeIndex(asked.horizon), 0.5
     if future.times is not None and model.step is not None:
-        wanted = as_logged(pd.Index(model.forecast_times(asked.horizon)), future.times, model.step)
+        wanted = _times_ahead(model, asked.horizon, future.times)
         given, reach = given.set_axis(future.times), model.step / 2
-    table = (
-        given.reindex(wanted, method="nearest", tolerance=reach)
-        if len(given)
-        else given.reindex(wanted)
-    )
+    table = given.reindex(wanted, method="nearest", tolerance=reach)
     if table.iloc[-1].isna().all() and not (asked.is_open and len(given)):
         raise ValueError(
             f"{names} must be filled in up to step {asked.horizon}, on rows whose target is still "
@@ -216,37 +207,25 @@ def _is_given(xs: dict[Any, np.ndarray] | None, asked: Question, rows: int) -> n
 def _further_columns(model: Any, asked: Question, **given: Any) -> dict[str, np.ndarray]:
     columns = {}
     if asked.quantiles:
-        bands = np.moveaxis(
-            model.forecast_quantiles(asked.quantiles, asked.horizon, **given), -2, 0
-        )
-        columns = {
-            f"q{level:g}": band.ravel() for level, band in zip(asked.quantiles, bands, strict=True)
-        }
-    for side, limit in (("above", asked.above), ("below", asked.below)):
-        if limit is not None:
-            columns[f"chance_{side}"] = model.chance(
-                **{side: limit}, horizon=asked.horizon, **given
-            ).ravel()
+        bands = model.forecast_quantiles(asked.quantiles, asked.horizon, **given)
+        columns = {f"q{q:g}": bands[..., at, :].ravel() for at, q in enumerate(asked.quantiles)}
+    for side, limit in asked.limits.items():
+        chances = model.chance(**{side: limit}, horizon=asked.horizon, **given)
+        columns[f"chance_{side}"] = chances.ravel()
     return columns
 
 
-def alerts(table: pd.DataFrame, asked: Question) -> list[str]:
+def alerts(table: pd.DataFrame, asked: Question) -> Iterator[str]:
     """Say when each limit is more likely than not to have been passed."""
-    lines, (column, when) = [], ("time", "") if "time" in table else ("step", "step ")
-    for side, limit in (("above", asked.above), ("below", asked.below)):
-        if limit is None:
-            continue
-        likely = table[table[f"chance_{side}"] >= 0.5]
+    for side, limit in asked.limits.items():
+        chances = table[f"chance_{side}"]
+        likely = table[chances >= 0.5]
         firsts = likely.drop_duplicates("key") if "key" in table else likely[:1]
         for row in firsts[:_MOST_ALERTS].to_dict("records"):
             sensor = repr(row["key"]) if "key" in row else "it"
-            lines.append(
-                f"Alert: {sensor} is likely to be {side} {limit:g} by {when}{row[column]}."
-            )
+            when = row["time"] if "time" in row else f"step {row['step']}"
+            yield f"Alert: {sensor} is likely to be {side} {limit:g} by {when}."
         if len(firsts) > _MOST_ALERTS:
-            lines.append(f"So are {len(firsts) - _MOST_ALERTS:,} more.")
+            yield f"So are {len(firsts) - _MOST_ALERTS:,} more."
         elif firsts.empty:
-            lines.append(
-                f"The chance of a reading {side} {limit:g} is {table[f'chance_{side}'].max():.0%}."
-            )
-    return lines
+            yield f"The chance of a reading {side} {limit:g} is {chances.max():.0%}."

@@ -66,8 +66,6 @@ def _describe(model: Any) -> Iterator[str]:
 def _shown(fact: Any) -> str:
     if not hasattr(fact, "__len__"):
         return f"{fact:,}" if isinstance(fact, int) else str(fact)
-    items = [
-        f"{item:g}" if isinstance(item, float) else repr(item) for item in list(fact)[:_LISTED]
-    ]
+    items = [f"{one:g}" if isinstance(one, float) else repr(one) for one in list(fact)[:_LISTED]]
     more = f" and {len(fact) - _LISTED:,} more" if len(fact) > _LISTED else ""
     return ", ".join(items) + more or "none"

@@ -51,11 +51,9 @@ def write_lines(stream: TextIO, text: str) -> bool:
 
 
 def _has_room(descriptor: int, size: int) -> bool:
-    if (
-        sys.platform == "linux"
-        and size > select.PIPE_BUF
-        and stat.S_ISFIFO(os.fstat(descriptor).st_mode)
-    ):
+    """Wait a moment for room. A pipe takes a long line whole only if it is large and empty."""
+    is_long = sys.platform == "linux" and size > select.PIPE_BUF
+    if is_long and stat.S_ISFIFO(os.fstat(descriptor).st_mode):
         import fcntl
         import termios
 
@@ -64,9 +62,8 @@ def _has_room(descriptor: int, size: int) -> bool:
         watch = select.poll()
         watch.register(descriptor, select.POLLERR)  # The reader is gone.
         for _ in range(100):
-            if not any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4))) or watch.poll(
-                1e3 * POLL_SECONDS / 100
-            ):
+            is_empty = not any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))
+            if is_empty or watch.poll(1e3 * POLL_SECONDS / 100):
                 return True
         return False
     return bool(select.select([], [descriptor], [], POLL_SECONDS)[1])

@@ -45,10 +45,8 @@ def said(process, words):
 
 
 def certificate(folder, name):
-    key, both = (
-        cert_gen.generate_private_key(),
-        [ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH],
-    )
+    key = cert_gen.generate_private_key()
+    both = [ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH]
     names = [x509.UniformResourceIdentifier(f"urn:{name}"), x509.DNSName("localhost")]
     made = cert_gen.generate_self_signed_app_certificate(key, name, {}, names, both)
     (folder / f"{name}.pem").write_bytes(made.public_bytes(Encoding.PEM))
@@ -74,10 +72,8 @@ def broker(start, tmp_path, port):
 @pytest.fixture
 def plant(port):
     """A client that sends readings, and keeps the answers."""
-    client, subscribed = (
-        paho.Client(paho.CallbackAPIVersion.VERSION2, "plant", clean_session=False),
-        threading.Event(),
-    )
+    client = paho.Client(paho.CallbackAPIVersion.VERSION2, "plant", clean_session=False)
+    subscribed = threading.Event()
     client.answers = queue.Queue()
     client.on_message = lambda _, __, message: client.answers.put(json.loads(message.payload))
     client.on_subscribe = lambda *_: subscribed.set()
@@ -203,12 +199,7 @@ class Tank:
     """An OPC UA server on a thread of its own, with a level and a node for answers."""
 
     def __init__(self, port, folder):
-        self.port, self.folder, self.loop, self.server = (
-            port,
-            folder,
-            asyncio.new_event_loop(),
-            None,
-        )
+        self.port, self.folder, self.loop = port, folder, asyncio.new_event_loop()
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
 
     def do(self, work):

@@ -150,6 +150,7 @@ def test_held_lab_values_count_once_and_leak_nothing(command, tank):
     result = command(COMMAND)
     assert result.table()["measured"].count() == 40
     assert "Inputs: 'level', 'flow', 'setpoint'." in result.err
+    assert "['setpoint'] change as seldom as" in result.err
 
 
 def test_the_monitor_lists_alarms_with_their_times_and_tags(command, historian):

@@ -89,6 +89,7 @@ def test_bad_lines_are_reported_by_number_and_change_nothing(command, tank):
 def test_missing_readings_pass_as_steps(command):
     result = command(f"{STREAM} --missing -200", stdin="1\n-200\nNaN\nn/a\n2\n")
     assert answers(result, "value") == [[1], [None], [None], [None], [2]]
+    assert answers(command(STREAM, stdin="-200\n3\n"), "value") == [[None], [3]]
 
 
 def test_there_is_no_forecast_before_the_first_reading(command):
@@ -204,10 +205,8 @@ def test_it_changes_its_mind_when_the_lines_come_one_by_one(start, tmp_path):
 
 def test_every_answer_has_a_status(command):
     lines = [1 + n % 7 / 10 for n in range(100)] + [1e6]
-    assert answers(command(STREAM, stdin="\n".join(map(str, lines))), "status")[-2:] == [
-        ["ok"],
-        ["doubted"],
-    ]
+    result = command(STREAM, stdin="\n".join(map(str, lines)))
+    assert answers(result, "status")[-2:] == [["ok"], ["doubted"]]
 
 
 def test_new_keys_meet_a_limit(command, monkeypatch):
@@ -278,13 +277,8 @@ def test_a_wrong_stamp_does_not_carry_the_clock_off(command, sensor, stamp, time
 
 def test_a_silence_is_not_bridged(command, sensor):
     lines = sensor[0]
-    statuses = [
-        status
-        for (status,) in answers(
-            command(STREAM, stdin="\n".join(lines[:20] + lines[-20:])), "status"
-        )
-    ]
-    assert statuses[5] != "guessed" == statuses[200]
+    statuses = answers(command(STREAM, stdin="\n".join(lines[:20] + lines[-20:])), "status")
+    assert statuses[5] != ["guessed"] == statuses[200]
 
 
 def test_rows_of_csv_with_a_held_lab_value(command, historian):
@@ -306,9 +300,42 @@ def test_a_monitor_goes_on_live_until_the_change_is_accepted(command, historian)
     command("monitor log.csv --save model")
     found = answers(command(STREAM, stdin=as_json(rows[900:1100])), "alarm", "status", "tags")
     assert found[50] == [False, "ok", []] and found[-1] == [True, "alarm", ["PI103"]]
-    assert answers(command(f"{STREAM} --accept", stdin=as_json(rows[1100:1110])), "status")[-1] == [
-        "starting"
-    ]
+    accepted = command(f"{STREAM} --accept", stdin=as_json(rows[1100:1110]))
+    assert answers(accepted, "status")[-1] == ["starting"]
+
+
+@pytest.fixture
+def later_rows(command, historian):
+    """Save a monitor of the first 600 minutes, and return the next 20."""
+    rows = historian.tags.rename_axis("time").reset_index()
+    rows[:600].to_csv("log.csv", index=False)
+    command("monitor log.csv --save model")
+    return rows[600:620]
+
+
+def apart(rows):
+    halves = {"date": rows["time"].dt.date, "time": rows["time"].dt.time}
+    return rows.drop(columns="time").assign(**halves)
+
+
+ROWS = {
+    "any name for the time": lambda t: t.rename(columns={"time": "when"}).to_csv(index=False),
+    "a date and a time": lambda t: apart(t).to_csv(index=False),
+    "another order after a restart": lambda t: t[:9].to_csv() + t[9:].iloc[:, ::-1].to_csv(),
+}
+
+
+def test_every_spelling_of_rows_gives_the_same_answers(command, later_rows):
+    saved = Path("model").read_bytes()
+    plain = command(STREAM, stdin=as_json(later_rows)).out
+    for name, spell in ROWS.items():
+        Path("model").write_bytes(saved)
+        assert command(STREAM, stdin=spell(later_rows)).out == plain, name
+
+
+def test_rows_count_when_a_single_reading_comes_with_them(command, later_rows):
+    reading = json.dumps({"tag": "TI101", "time": "2025-03-01T10:19:30", "value": 150})
+    assert len(command(STREAM, stdin=f"{as_json(later_rows)}{reading}\n").out.splitlines()) == 20
 
 
 def test_local_times_run_through_the_repeated_hour(command):

@@ -2,9 +2,11 @@
 
 import importlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 
@@ -19,8 +21,9 @@ class Access:
     key_password: str | None
 
     @classmethod
-    def of(cls, protocol: str, url: str, schemes: tuple[str, ...], *files: Path | None) -> "Access":
-        option, prefix, parts = f"--{protocol}", f"STREAMRBF_{protocol.upper()}_", urlsplit(url)
+    def of(cls, protocol: str, schemes: tuple[str, ...], given: Mapping[str, Any]) -> "Access":
+        option, prefix, url = f"--{protocol}", f"STREAMRBF_{protocol.upper()}_", given[protocol]
+        parts = urlsplit(url)
         if "@" in url:  # Other users of a machine can read a command's arguments.
             raise ValueError(
                 f"Put the user in {prefix}USERNAME and the password in {prefix}PASSWORD, not in "
@@ -28,6 +31,7 @@ class Access:
             )
         if parts.scheme not in schemes or not parts.hostname:
             raise ValueError(f"{option} takes an address such as {schemes[0]}://HOST:PORT.")
+        files = [given[f"{protocol}_{name}"] for name in ("trust", "cert", "key")]
         trusted, certificate, private_key = files
         for file in filter(None, files):
             file.open("rb").close()

@@ -15,17 +15,19 @@ from streamrbf import Fleet, RBFForecaster
 from streamrbf.cli import models
 from streamrbf.cli.checkpoints import Saved
 from streamrbf.cli.live.lines import Batch, LineReader
-from streamrbf.cli.live.records import PATIENCE
+from streamrbf.cli.live.responder import PATIENCE, Responder
+from streamrbf.cli.live.stamps import as_written
 from streamrbf.cli.messages import count, say
-from streamrbf.cli.models import check_untimed, is_blind
 from streamrbf.cli.reading import ReadOptions
 
 CHUNK = 50_000  # Forecast values worded at a time.
 _SURE = 5  # Readings after which a target that was only guessed is noted in the checkpoint.
 
 
-class Answerer:
+class Answerer(Responder):
     """If most of a new model's first lines have other fields than the first, it starts over."""
+
+    reader: LineReader
 
     def __init__(
         self,
@@ -41,66 +43,48 @@ class Answerer:
         self.horizon = horizon or models.pattern_of(self.model).horizon
         inputs, last = models.input_names(self.model), models.last_time(self.model)
         options = dataclasses.replace(options, inputs=options.inputs or list(map(str, inputs)))
-        self.new_reader = functools.partial(
-            LineReader, options, saved.notes.get("target", ""), inputs, last
-        )
-        self.reader, self.is_guess = (
-            self.new_reader(),
-            not options.target and "target" not in saved.notes,
-        )
-        self.first_lines: list[tuple[int, str]] | None = [] if saved.model is None else None
+        target = saved.notes.get("target", "")
+        self.new_reader = functools.partial(LineReader, options, target, inputs, last)
+        self.reader, self.is_guess = self.new_reader(), not (options.target or target)
+        self.first_lines: list[tuple[int, str]] = []
         self.understood: set[int] = set()  # Of those.
-        self.line = self.learned = self.skipped = self.answered = 0
+        self.answered = 0
         RBFForecaster().run([0.0])  # Compile now, and not while a line waits.
 
     def answer(self, texts: list[str]) -> Iterator[str]:
-        lines, self.line = list(enumerate(texts, self.line + 1)), self.line + len(texts)
+        lines = self.numbered(texts)
         batch = self.reader.read(lines)
-        if self.first_lines is not None:
-            batch = self._reconsider(lines, batch, self.first_lines)
-        for line, why in sorted(self.reader.bad):
-            self.skipped += 1
-            say(f"Skipped line {line}: {why}")
-            if self.reader.fields is None and self.skipped >= PATIENCE:
-                raise ValueError(f"None of the first {line} lines could be read.")
-        self.reader.bad.clear()
+        if self.saved.model is None and len(self.first_lines) < PATIENCE:
+            batch = self._reconsider(lines, batch)
+        self.skip_bad_lines()
         if batch and (fields := self.reader.fields):
             if not self.answered:
                 say(fields.summary)
-            self.answered += len(batch.lines)
+            self.answered += len(batch)
             if self.answered >= _SURE or not self.is_guess:
                 self.saved.check_target(fields.target_name, self.reader.names)
-            yield from self._learn(
-                self._within_limit(batch) if isinstance(self.model, Fleet) else batch
-            )
+            if isinstance(self.model, Fleet):
+                batch = self._within_limit(batch)
+            yield from self._learn(batch)
 
     def finish(self) -> Iterator[str]:
-        if self.reader.fields is None and (self.skipped or len(self.reader.headers) > 1):
+        if not self.reader.understood and len(self.reader.headers) > 1:
             raise ValueError("No line could be read.")
-        yield from ()
+        return super().finish()
 
-    def _reconsider(
-        self, lines: list[tuple[int, str]], batch: Batch | None, first: list[tuple[int, str]]
-    ) -> Batch | None:
-        first += lines
-        self.understood.update(batch.lines if batch else ())
-        if len(first) >= PATIENCE:
-            self.first_lines = None
-        others = [line for line in first[:PATIENCE] if line[0] not in self.understood]
-        ours = len(first[:PATIENCE]) - len(others)
-        if (
-            not 0 < ours < len(others)
-            or not (trial := self.new_reader().read(others))
-            or len(trial.lines) <= ours
-        ):
+    def _reconsider(self, lines: list[tuple[int, str]], batch: Batch) -> Batch:
+        self.first_lines += lines
+        self.understood.update(batch.lines)
+        first, rest = self.first_lines[:PATIENCE], self.first_lines[PATIENCE:]
+        ours = [line for line, _ in first if line in self.understood]
+        others = [(line, text) for line, text in first if line not in self.understood]
+        if not 0 < len(ours) < len(others) or len(self.new_reader().read(others)) <= len(ours):
             return batch
         self.reader, self.model, self.answered = self.new_reader(), self.model.clone(), 0
         self.saved.notes.pop("target", None)
-        batch = self.reader.read(others + first[PATIENCE:])
-        self.reader.bad += [
-            (line, "it is not like most.") for line in self.understood if line <= PATIENCE
-        ]
-        self.understood = set(batch.lines if batch else ())
+        batch = self.reader.read(others + rest)
+        self.reader.bad += [(line, "it is not like most.") for line in ours]
+        self.understood = set(batch.lines)
         return batch
 
     def _within_limit(self, batch: Batch) -> Batch:
@@ -113,19 +97,14 @@ class Answerer:
         kept = np.array([key not in refused for key in batch.keys])
         self.skipped += int((~kept).sum())
         why = "--max-keys" if limit == self.most_keys else "memory"
-        say(
-            f"From line {batch.lines[kept.argmin()]}: skipped {count(len(refused), 'new key')}, "
-            f"as {why} allows only {limit:,}."
-        )
-        parts: list[Any] = [batch.lines, batch.keys, batch.stamps]
-        lines, keys, stamps = (list(itertools.compress(part, kept)) for part in parts)
-        times = None if batch.times is None else batch.times[kept]
-        return Batch(batch.names, lines, keys, stamps, times, batch.numbers[kept])
+        line, keys = batch.lines[kept.argmin()], count(len(refused), "new key")
+        say(f"From line {line}: skipped {keys}, as {why} allows only {limit:,}.")
+        return batch.rows(kept)
 
     def _learn(self, batch: Batch) -> Iterator[str]:
         if batch.times is None:
-            check_untimed(self.model)
-        starts = {*range(0, len(batch.lines), max(CHUNK // self.horizon, 1)), len(batch.lines)}
+            models.check_untimed(self.model)
+        starts = {*range(0, len(batch), max(CHUNK // self.horizon, 1)), len(batch)}
         if batch.times is not None and not isinstance(self.model, Fleet):
             # A forecaster sorts what it is given at once, and lines count as they came.
             latest = pd.Series(batch.times).ffill()
@@ -139,16 +118,15 @@ class Answerer:
             forecasts, lower, upper, surprises, _, fresh, statuses = run(
                 *keys, values, X, t, horizon=self.horizon, level=self.level
             )
-            forecasts[is_blind(forecasts, upper, ~np.isnan(values[:, None]))] = np.nan
+            forecasts[models.is_blind(forecasts, upper, ~np.isnan(values[:, None]))] = np.nan
             self.learned += int(fresh.sum())
             lines = batch.lines[rows]
             if not fresh.all():
-                say(
-                    f"From line {lines[fresh.argmin()]}: did not learn "
-                    f"{count(int((~fresh).sum()), 'reading')} with a time that is not new."
-                )
+                line, old = lines[fresh.argmin()], count((~fresh).sum(), "reading")
+                say(f"From line {line}: did not learn {old} with a time that is not new.")
             heads = [f'{{"line": {line}' for line in lines]
-            for name, cells in (("key", keys and keys[0]), ("time", batch.stamps[rows])):
+            stamps = t is not None and map(as_written, batch.stamps[rows])
+            for name, cells in (("key", keys and keys[0]), ("time", stamps)):
                 if cells:
                     pairs = zip(heads, map(json.dumps, cells), strict=True)
                     heads = [f'{head}, "{name}": {cell}' for head, cell in pairs]

@@ -15,8 +15,11 @@ from streamrbf.cli.live import stdin
 from streamrbf.cli.live.access import Access, part_for
 from streamrbf.cli.live.answers import Answerer
 from streamrbf.cli.live.journal import Journal
-from streamrbf.cli.live.service import Responder, Service, Sink, stop_on_signals
+from streamrbf.cli.live.responder import Responder
+from streamrbf.cli.live.service import Service, Sink, stop_on_signals
+from streamrbf.cli.live.tag_answers import TagAnswerer
 from streamrbf.cli.messages import say, write_lines
+from streamrbf.cli.plant.historian import note_step
 from streamrbf.cli.reading import ReadOptions
 
 _KINDS = "RBFForecaster", "Fleet", "SoftSensor", "Monitor"
@@ -37,24 +40,18 @@ def run(given: Mapping[str, Any]) -> None:
         source: Any = None
         server: Any = None
         if given["mqtt"]:
-            access = Access.of("mqtt", given["mqtt"], ("mqtt", "mqtts"), *_files(given, "mqtt"))
-            topics = list(given["subscribe"] or ())
-            broker = stack.enter_context(
-                part_for("mqtt").Broker(access, topics, given["publish"], journal, by_tag)
-            )
+            access, topics = Access.of("mqtt", ("mqtt", "mqtts"), given), given["subscribe"] or []
+            broker = part_for("mqtt").Broker(access, topics, given["publish"], journal, by_tag)
+            stack.enter_context(broker)
             sinks += [broker.publish] if given["publish"] else []
             source = broker if topics else None
         if given["opcua"]:
-            access, opcua = (
-                Access.of("opcua", given["opcua"], ("opc.tcp",), *_files(given, "opcua")),
-                part_for("opcua"),
-            )
-            nodes = opcua.read_nodes(list(given["node"] or ()), getattr(responder, "tags", []))
+            access, opcua = Access.of("opcua", ("opc.tcp",), given), part_for("opcua")
+            nodes = opcua.read_nodes(given["node"] or [], getattr(responder, "tags", []))
             if len(nodes) > 1 and not (by_tag or given["key"]):
                 raise ValueError("To forecast several nodes, add --key tag.")
-            server = opcua.Server(
-                access, nodes, given["write"], journal, getattr(responder, "lab", None), by_tag
-            )
+            lab = getattr(responder, "lab", None)
+            server = opcua.Server(access, nodes, given["write"], journal, lab, by_tag)
             sinks += [server.write] if given["write"] else []
             source = server if nodes else source
         if not given["publish"]:
@@ -70,10 +67,6 @@ def run(given: Mapping[str, Any]) -> None:
         service.serve(arrivals, given["save_every"])
 
 
-def _files(given: Mapping[str, Any], protocol: str) -> list[Any]:
-    return [given[f"{protocol}_{name}"] for name in ("trust", "cert", "key")]
-
-
 def _responder(
     given: Mapping[str, Any], saved: checkpoints.Saved, options: ReadOptions, by_tag: bool
 ) -> Responder:
@@ -85,9 +78,6 @@ def _responder(
         return Answerer(
             saved, options, given["horizon"], given["period"], given["level"], given["max_keys"]
         )
-
-    from streamrbf.cli.live.tag_answers import TagAnswerer
-    from streamrbf.cli.plant.historian import note_step
 
     note_step(saved, given["step"], pd.Index([saved.model.last_time]))
     saved.setting("running", given["running"])
@@ -108,11 +98,8 @@ def _since(responder: Responder, zone: str | None) -> dt.datetime | None:
             "were with --zone, as in --zone Europe/Berlin or --zone UTC."
         )
     time = pd.Timestamp(last)
-    return (
-        (time if time.tz else time.tz_localize(zone, True, "shift_forward"))
-        .tz_convert("UTC")
-        .to_pydatetime()
-    )
+    time = time if time.tz else time.tz_localize(zone, True, "shift_forward")
+    return time.tz_convert("UTC").to_pydatetime()
 
 
 def _check_nodes(responder: Any, names: list[str]) -> None:

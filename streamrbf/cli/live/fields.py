@@ -1,19 +1,24 @@
 """Which fields of a stream's lines are meant, and what their cells say."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
+from streamrbf.cli.live.stamps import find_stamp
 from streamrbf.cli.reading import ReadOptions, find_column
-from streamrbf.cli.reading.cells import NO_READING, TIMES, Kind, decimal_sign, kind_of, tidy
+from streamrbf.cli.reading.cells import (
+    NO_READING,
+    Kind,
+    decimal_sign,
+    is_plain_number,
+    kind_of,
+    tidy,
+)
 from streamrbf.cli.reading.codes import missing_codes
 from streamrbf.cli.reading.columns import find_inputs, is_same_name
 from streamrbf.cli.reading.numbers import parse_number
-from streamrbf.cli.reading.time_columns import is_time_name
-from streamrbf.cli.reading.times import per_second
-
-_HALVES = {Kind.DATE, Kind.CLOCK}
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Fields:
 
     target: Any
     inputs: dict[Hashable, Any]  # By the model's name for each.
-    time: list[Any]  # None, one, or the date and the time of day.
+    stamp: Callable[[Any], Any] | None  # Picks it from a line.
     time_name: str
     key: Any
     target_name: str
@@ -36,7 +41,7 @@ def choose_fields(
 
     `learned` is the saved model's target, if that is known.
     """
-    places, kinds = list(row), [kind_of(str(cell)) for cell in row.values()]
+    places, cells = list(row), list(row.values())
     key = None if options.key is None else find_column(options.key, names, "--key")
     target = find_column(options.target, names, "--target") if options.target else None
     if target is None and learned:
@@ -44,19 +49,14 @@ def choose_fields(
     inputs = find_inputs(options.inputs or (), names)
     free = [at for at in range(len(names)) if at not in (key, target, *inputs)]
     if options.time is None:
-        named = [
-            at for at in free if is_time_name(names[at]) or _is_stamp(names[at], row[places[at]])
-        ]
-        time = next(iter(named + [at for at in free if kinds[at] in TIMES]), None)
+        time = find_stamp(names, cells, free, [])
+    elif options.time.lower() == "none":
+        time = []
     else:
-        time = (
-            None if options.time.lower() == "none" else find_column(options.time, names, "--time")
-        )
-    clock = None
-    if time is not None and set(kinds) >= _HALVES and kinds[time] in _HALVES:
-        time, clock = kinds.index(Kind.DATE), kinds.index(Kind.CLOCK)
+        time = find_stamp(names, cells, free, [find_column(options.time, names, "--time")])
     if target is None:
-        free = [at for at in free if at != time and kinds[at] in (Kind.NUMBER, Kind.EMPTY)]
+        numeric = (Kind.NUMBER, Kind.EMPTY)
+        free = [at for at in free if at not in time and kind_of(str(cells[at])) in numeric]
         free = [at for at in free if names[at].lower() in ("value", "y")] or free
         if len(free) != 1:
             raise ValueError(
@@ -64,24 +64,16 @@ def choose_fields(
             )
         target = free[0]
     labels = [name or f"column {at + 1}" for at, name in enumerate(names)]
-    order = "in the order of arrival" if time is None else f"by the time in {labels[time]!r}"
+    order = f"by the time in {labels[time[0]]!r}" if time else "in the order of arrival"
     return Fields(
         places[target],
         {labels[at]: places[at] for at in inputs},
-        [places[at] for at in (time, clock) if at is not None],
-        "" if time is None else names[time],
+        itemgetter(*(places[at] for at in time)) if time else None,
+        names[time[0]] if time else "",
         None if key is None else places[key],
         names[target] or "value",
         f"Forecasting {labels[target]!r} {order}.",
     )
-
-
-def _is_stamp(name: str, cell: Any) -> bool:
-    """A short name means the time only with a count since 1970, as it may be a temperature."""
-    try:
-        return name.lower() in ("t", "ts") and per_second(float(cell), float(cell)) is not None
-    except (TypeError, ValueError, OverflowError):
-        return False
 
 
 class CellReader:
@@ -107,6 +99,6 @@ class CellReader:
             return math.nan
         value = parse_number(text, self.decimal or decimal_sign([text]))
         if value is None:
-            fix = " Give --decimal." if kind_of(text) is Kind.NUMBER else ""
+            fix = " Give --decimal." if is_plain_number(text) else ""
             raise ValueError(f"{cell!r:.60} is not a clear number.{fix}")
         return value

@@ -43,22 +43,17 @@ class Journal:
     def _note_names(self, lines: list[str]) -> None:
         texts = [line for line in lines if not is_json(line)]
         rows = [(text, text.replace('"', "").split(find_separator(text, None))) for text in texts]
-        names = [
-            text for text, cells in rows if len(cells) > 1 and {*map(kind_of, cells)} == {Kind.TEXT}
-        ]
-        self.names = names[-1:] or self.names
+        for text, cells in rows:
+            if len(cells) > 1 and {*map(kind_of, cells)} == {Kind.TEXT}:
+                self.names = [text]
 
     def _begin(self, after: str | None, entries: list[Any]) -> None:
         draft = self.path.with_suffix(".draft")
         with draft.open("w") as file:
             if self.checkpoint.exists():
                 shutil.copymode(self.checkpoint, draft)
-            first = {
-                "name": self.name,
-                "after": after,
-                "names": self.names,
-                "marks": list(self.recent),
-            }
+            first = {"name": self.name, "after": after, "names": self.names}
+            first["marks"] = list(self.recent)
             file.writelines(json.dumps(entry) + "\n" for entry in [first, *entries])
             file.flush()
             os.fsync(file.fileno())

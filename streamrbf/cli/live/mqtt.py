@@ -7,6 +7,7 @@ import contextlib
 import datetime as dt
 import json
 import queue
+import re
 import ssl
 import threading
 import zlib
@@ -45,28 +46,22 @@ class Broker:
         if access.url.scheme == "mqtts":
             context = ssl.create_default_context(cafile=access.trusted)
             if access.certificate:
-                context.load_cert_chain(
-                    access.certificate, access.private_key, access.key_password or ""
-                )
+                password = access.key_password or ""  # None would ask at the terminal.
+                context.load_cert_chain(access.certificate, access.private_key, password)
             client.tls_set_context(context)
         elif access.trusted or access.certificate:
             raise ValueError("Certificates need an address that starts with mqtts://.")
         client.reconnect_delay_set(1, 15)
         client.on_connect, client.on_subscribe = self._connected, self._subscribed
         client.on_disconnect = self._disconnected
-        client.on_message = lambda _, __, message: self.messages.put(
-            (message, dt.datetime.now(dt.UTC))
-        )
+        client.on_message = lambda *args: self.messages.put((args[2], dt.datetime.now(dt.UTC)))
         client.on_publish = lambda *_: self.confirmed.release()
 
     def __enter__(self) -> Self:
         url = self.access.url
+        port = url.port or (8883 if url.scheme == "mqtts" else 1883)
         try:
-            self.client.connect(
-                str(url.hostname),
-                url.port or (8883 if url.scheme == "mqtts" else 1883),
-                keepalive=30,
-            )
+            self.client.connect(str(url.hostname), port, keepalive=30)
         except OSError as error:
             raise ValueError(f"Cannot connect to {self.where}: {error}") from error
         self.client.loop_start()
@@ -117,9 +112,8 @@ class Broker:
             lines, marks = [], []
             for message, arrived in taken:
                 mark = f"{message.mid} {zlib.crc32(message.payload)}"
-                if self._is_new(
-                    message, message.dup and (mark in marks or mark in self.journal.recent)
-                ):
+                is_known = message.dup and (mark in marks or mark in self.journal.recent)
+                if not is_known and self._is_wanted(message):
                     lines += self._lines(message, arrived)
                     marks.append(mark)
             if lines:
@@ -128,16 +122,12 @@ class Broker:
                 self.client.ack(message.mid, message.qos)
             yield lines
 
-    def _is_new(self, message: Any, known: bool) -> bool:
+    def _is_wanted(self, message: Any) -> bool:
         """A kept session may have older subscriptions, and retained messages come at each start."""
-        wanted = any(
-            paho.topic_matches_sub(
-                topic.split("/", 2)[2] if topic.startswith("$share/") else topic, message.topic
-            )
-            for topic in self.topics
-        )
-        repeated = known or (message.retain and self.resumed and not self.by_tag)
-        return wanted and not repeated and message.topic != self.publish_to
+        topics = (re.sub(r"^\$share/[^/]*/", "", topic) for topic in self.topics)
+        subscribed = any(paho.topic_matches_sub(topic, message.topic) for topic in topics)
+        repeated = message.retain and self.resumed and not self.by_tag
+        return subscribed and not repeated and message.topic != self.publish_to
 
     def _lines(self, message: Any, arrived: dt.datetime) -> list[str]:
         """Add the topic to JSON and to a bare value. Other text goes on as it is."""

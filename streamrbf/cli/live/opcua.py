@@ -6,6 +6,7 @@ The client runs on a thread of its own. After any break it asks the server's his
 import asyncio
 import contextlib
 import datetime as dt
+import heapq
 import json
 import logging
 import math
@@ -45,12 +46,10 @@ def read_nodes(given: list[str], tags: list[str]) -> list[tuple[str | None, str]
         name, _, node = (None, "", text) if _NODE_ID.match(text) else text.partition("=")
         if not _NODE_ID.match(node):
             raise ValueError(f"--node is as in 'flow=ns=2;s=FI101', not {text!r}.")
-        rest = [tag for tag in tags if tag not in dict(nodes)]
-        nodes += (
-            [(tag, node.replace("{tag}", tag)) for tag in rest]
-            if "{tag}" in node
-            else [(name, node)]
-        )
+        if "{tag}" in node:
+            nodes += [(tag, node.replace("{tag}", tag)) for tag in tags if tag not in dict(nodes)]
+        else:
+            nodes.append((name, node))
     return nodes
 
 
@@ -79,16 +78,15 @@ class Server:
         self.tags: dict[Any, str] = {}
         self.batches: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
         self.settled, self.closing = threading.Event(), threading.Event()
-        self.refusal = self.failure = self.complaint = (
-            ""  # The first connection, later ones, writing.
-        )
+        # What went wrong with the first connection, with later ones, and with writing.
+        self.refusal = self.failure = self.complaint = ""
         self.answer: dict[str, Any] | None = None
-        self.thread = threading.Thread(
-            target=lambda: asyncio.run(self._keep_connected()), daemon=True
-        )
         logging.getLogger("asyncua").setLevel(logging.CRITICAL)
 
     def __enter__(self) -> Self:
+        self.thread = threading.Thread(
+            target=asyncio.run, args=[self._stay_connected()], daemon=True
+        )
         self.thread.start()
         while not (self.settled.wait(POLL_SECONDS) or stopping.is_set()):
             pass
@@ -100,7 +98,7 @@ class Server:
         self.closing.set()
         self.thread.join(_LAG)
 
-    async def _keep_connected(self) -> None:
+    async def _stay_connected(self) -> None:
         while not self.closing.is_set():
             try:
                 async with await self._client() as client:
@@ -122,19 +120,13 @@ class Server:
             client.set_user(access.username)
             client.set_password(access.password or "")
         if access.certificate and access.private_key:
-            names = (await uacrypto.load_certificate(access.certificate)).extensions
-            for uri in names.get_extension_for_class(
-                x509.SubjectAlternativeName
-            ).value.get_values_for_type(x509.UniformResourceIdentifier):
+            extensions = (await uacrypto.load_certificate(access.certificate)).extensions
+            names = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+            for uri in names.get_values_for_type(x509.UniformResourceIdentifier):
                 client.application_uri = uri  # Servers check that the two agree.
             policy = security_policies.SecurityPolicyBasic256Sha256
-            await client.set_security(
-                policy,
-                access.certificate,
-                access.private_key,
-                access.key_password,
-                str(access.trusted),
-            )
+            ours = access.certificate, access.private_key, access.key_password
+            await client.set_security(policy, *ours, str(access.trusted))
         return client
 
     async def _find(self, client: Client, node_id: str) -> tuple[Any, str]:
@@ -162,9 +154,7 @@ class Server:
             for tag, handle in zip(self.tags.values(), handles, strict=True):
                 if isinstance(handle, ua.StatusCode):
                     raise ValueError(f"{tag!r} cannot be read: {handle.name}")
-        missed = [
-            change for node, tag in self.tags.items() for change in await self._missed(node, tag)
-        ]
+        missed = [one for node, tag in self.tags.items() for one in await self._missed(node, tag)]
         self.failure = ""
         say(f"Connected to {self.where}.")
         self.settled.set()
@@ -173,9 +163,8 @@ class Server:
             waiting = len(self.changes)
             await asyncio.sleep(0.3 * _PERIOD / 1000)
             # One message's changes come one by one, and belong in one batch.
-            if (missed or self.changes) and (
-                len(self.changes) == waiting or time.monotonic() - heard > 1.0
-            ):
+            is_whole = len(self.changes) == waiting or time.monotonic() - heard > 1.0
+            if (missed or self.changes) and is_whole:
                 self._pass_on([*missed, *self.changes])
                 missed, self.changes, heard = [], [], time.monotonic()
             if outlet and (answer := self.answer):
@@ -208,37 +197,18 @@ class Server:
         """A lab result goes in its place by when the server had it, and the rest by their times."""
         if self.since and not self.beats:  # Each start brings the present values again.
             changes = [change for change in changes if _time_of(change[1]) > self.since]
-        distinct = {
-            (_time_of(value), tag, repr(value.Value)): (tag, value)
-            for tag, value in reversed(changes)
-        }
-        readings = [
-            change
-            for _, change in sorted(distinct.items(), key=lambda item: item[0])
-            if change[0] != self.lab
-        ]
-        results = sorted(
-            (change for change in distinct.values() if change[0] == self.lab),
-            key=lambda change: _arrival(change[1]),
-        )
-        lines = []
-        for change in readings:
-            while results and _arrival(results[0][1]) < _arrival(change[1]):
-                lines.append(_line(*results.pop(0)))
-            lines.append(_line(*change))
-        self.batches.put(lines + [_line(*result) for result in results])
+        distinct = {(_time_of(one), tag, repr(one.Value)): one for tag, one in reversed(changes)}
+        ordered = [(key[1], distinct[key]) for key in sorted(distinct)]
+        readings = [change for change in ordered if change[0] != self.lab]
+        results = sorted((change for change in ordered if change[0] == self.lab), key=_arrival)
+        self.batches.put([_line(*one) for one in heapq.merge(readings, results, key=_arrival)])
 
     async def _write(self, node: Any, answer: dict[str, Any]) -> None:
         value = answer.get("alarm", answer.get("estimate", answer.get("forecast")))
         value = value[0] if isinstance(value, list) else value
-        codes = ua.StatusCodes
-        code = (
-            codes.BadNoData
-            if value is None
-            else codes.Good
-            if answer["status"] in ("ok", "alarm")
-            else codes.Uncertain
-        )
+        is_sure = answer["status"] in ("ok", "alarm")
+        code = ua.StatusCodes.Good if is_sure else ua.StatusCodes.Uncertain
+        code = ua.StatusCodes.BadNoData if value is None else code
         try:
             kind = await node.read_data_type_as_variant_type()
             cast = {"Boolean": bool, "Float": float, "Double": float}.get(kind.name, round)
@@ -246,10 +216,8 @@ class Server:
             await node.write_value(ua.DataValue(variant, ua.StatusCode(code)))
         except ua.UaStatusCodeError as error:
             if str(error) != self.complaint:
-                say(
-                    f"Cannot write an answer that is {answer['status']!r} to {self.write_to}: "
-                    f"{error}"
-                )
+                status = answer["status"]
+                say(f"Cannot write an answer that is {status!r} to {self.write_to}: {error}")
             self.complaint = str(error)
 
     def arrivals(self) -> Iterator[list[str]]:
@@ -272,17 +240,14 @@ def _time_of(value: Any) -> dt.datetime:
     return stamp.replace(tzinfo=stamp.tzinfo or dt.UTC)
 
 
-def _arrival(value: Any) -> dt.datetime:
-    return (
-        value.ServerTimestamp.replace(tzinfo=dt.UTC) if value.ServerTimestamp else _time_of(value)
-    )
+def _arrival(change: Change) -> dt.datetime:
+    stamp = change[1].ServerTimestamp
+    return stamp.replace(tzinfo=dt.UTC) if stamp else _time_of(change[1])
 
 
 def _line(tag: str, value: Any) -> str:
-    reading, is_good = (
-        value.Value and value.Value.Value,
-        not value.StatusCode or value.StatusCode.is_good(),
-    )
+    reading = value.Value and value.Value.Value
+    is_good = not value.StatusCode or value.StatusCode.is_good()
     if not (is_good and isinstance(reading, str | int | float)) or reading in (math.inf, -math.inf):
         reading = None
     return json.dumps({"tag": tag, "time": _time_of(value).isoformat(), "value": reading})

@@ -4,27 +4,14 @@ import contextlib
 import signal
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
 
 from streamrbf.cli.checkpoints import Saved
 from streamrbf.cli.live.journal import Journal
+from streamrbf.cli.live.responder import Responder
 from streamrbf.cli.messages import count, say, stopping
 
 _STOP_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 Sink = Callable[[str], bool]  # Takes lines of JSON, and says whether they got there.
-
-
-class Responder(Protocol):
-    model: Any
-    learned: int
-
-    @property
-    def skipped(self) -> int: ...
-
-    def answer(self, lines: list[str]) -> Iterator[str]: ...
-
-    def finish(self) -> Iterator[str]:
-        """The input has ended."""
 
 
 class Service:
@@ -78,19 +65,17 @@ class Service:
             raise
         finally:
             self._save()
-        learned, skipped = (
-            count(self.responder.learned, "reading"),
-            count(self.responder.skipped, "line"),
-        )
-        say(f"Learned {learned}, and skipped {skipped}.")
+        learned, skipped = self.responder.learned, self.responder.skipped
+        say(f"Learned {count(learned, 'reading')}, and skipped {count(skipped, 'line')}.")
 
 
 @contextlib.contextmanager
 def stop_on_signals() -> Iterator[None]:
     """Turn signals into a flag, so that none cuts a step or a save in two."""
     # One that is ignored, as SIGHUP is under nohup, stays ignored.
+    hangup = getattr(signal, "SIGHUP", None)
     heeded = [
-        n for n in _STOP_SIGNALS if n != getattr(signal, "SIGHUP", 0) or not signal.getsignal(n)
+        number for number in _STOP_SIGNALS if number != hangup or not signal.getsignal(number)
     ]
     before = {number: signal.signal(number, lambda *_: stopping.set()) for number in heeded}
     try:

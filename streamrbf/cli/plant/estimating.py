@@ -79,16 +79,15 @@ def estimate(
         results = results.set_axis(results.index + rows.index[0])
     running, inputs = note_stops(saved.notes, rows), export.inputs
     results = _placed(saved, results.sort_index(), rows.index, delay)
-    earlier, results = (
-        results[results["row"] < 0],
-        results[results["row"] >= 0].drop_duplicates("row", keep="last"),
-    )
+    earlier = results[results["row"] < 0]
+    results = results[results["row"] >= 0].drop_duplicates("row", keep="last")
     drawn, due, values = (results[name].to_numpy() for name in ("row", "due", "result"))
     if sensor is None:
         if results.empty:
             raise ValueError("No lab result is from a time when the plant ran and has readings.")
         inputs = inputs if chosen else _without_lab_columns(rows[inputs], drawn)
-        sensor = SoftSensor(read_lags(lags), max(int((due - drawn).max()), SoftSensor().max_delay))
+        sensor = SoftSensor(read_lags(lags))
+        sensor = sensor.clone({"max_delay": max(int((due - drawn).max()), sensor.max_delay)})
     say(f"Inputs: {', '.join(map(repr, inputs))}.")
     parts, arrivals = [], earlier["due"].clip(upper=len(rows))
     for start, stop in itertools.pairwise([*sorted({0, *arrivals}), len(rows)]):
@@ -96,16 +95,8 @@ def estimate(
             take_result(sensor, value, time)
         own = (start <= drawn) & (drawn < stop)
         labels = dict(zip(rows.index[drawn[own]], values[own], strict=True))
-        parts.append(
-            run_rows(
-                sensor,
-                rows[inputs].iloc[start:stop],
-                running[start:stop],
-                level,
-                labels,
-                (due - drawn)[own],
-            )
-        )
+        part, runs = rows[inputs].iloc[start:stop], running[start:stop]
+        parts.append(run_rows(sensor, part, runs, level, labels, (due - drawn)[own]))
     table, measured = pd.concat(parts), np.full(len(rows) + 1, np.nan)
     # Of the results that have come, the one to hold is that of the latest sample.
     measured[drawn], latest = values, np.full(len(rows) + 1, -1)
@@ -123,17 +114,13 @@ def _placed(
     """
     step, sampled, moments = saved.notes.get("step", 1.0), seconds(results.index), seconds(times)
     last = seconds_at(saved.model and saved.model.last_time)
-    rows = pd.Index(np.r_[moments, np.inf]).get_indexer(
-        sampled, "nearest", tolerance=_FARTHEST * step
-    )
+    places = pd.Index(np.r_[moments, np.inf])
+    rows = places.get_indexer(sampled, "nearest", tolerance=_FARTHEST * step)
+    within = (sampled >= moments[:1].sum() - step / 2) & (sampled <= moments[-1:].sum())
     earlier = sampled <= last
-    fits = earlier | (
-        (rows >= 0) & (sampled >= moments[:1].sum() - step / 2) & (sampled <= moments[-1:].sum())
-    )
+    fits = earlier | (within & (rows >= 0))
     if not fits.all():
-        say(
-            f"Left out {count(int((~fits).sum()), 'result')} from outside the time of the readings."
-        )
+        say(f"Left out {count((~fits).sum(), 'result')} from outside the time of the readings.")
     rows[earlier] = -1 - np.round((last - sampled[earlier]) / step)
     news = [
         fit and is_news(saved.notes, *pair)
@@ -158,6 +145,11 @@ def _without_lab_columns(rows: pd.DataFrame, drawn: np.ndarray) -> list[str]:
         say(f"Left out as lab results, not known on their own rows: {', '.join(map(repr, labs))}.")
     if not (inputs := [str(name) for name in rows if name not in labs]):
         raise ValueError("No other column has readings to estimate from. Name some with --inputs.")
+    if unclear := [name for name in inputs if laboratory.changes_seldom(rows[name])]:
+        say(
+            f"{unclear} change as seldom as setpoints or lab values. A lab value would make the "
+            "estimates look better than they can be live: leave it out with --inputs."
+        )
     return inputs
 
 

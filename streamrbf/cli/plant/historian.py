@@ -12,7 +12,7 @@ from streamrbf.cli.checkpoints import Saved
 from streamrbf.cli.messages import count
 from streamrbf.cli.plant.export import Export, checked_times, choose, from_wide, without_strays
 from streamrbf.cli.plant.running import running_tag
-from streamrbf.cli.plant.sampling import Sampler, seconds, times_like
+from streamrbf.cli.plant.sampling import sampler_in, seconds, times_like
 from streamrbf.cli.reading import InputError, ReadOptions, find_column
 from streamrbf.cli.reading.cells import Kind
 from streamrbf.cli.reading.codes import without_codes
@@ -123,12 +123,12 @@ def _from_long(
     note_step(saved, step, times)
     if "step" not in saved.notes:
         saved.notes["step"] = _usual_step([moments[groups[at]] for at in every])
-    sampler = Sampler(**saved.notes.get("sampler", {"step": saved.notes["step"]}))
+    sampler = sampler_in(saved.notes)
     for at in every:
         sampler.add(names[at], moments[groups[at]], readings[at])
     until = max((moments[groups[at]].max(initial=-np.inf) for at in every), default=-np.inf)
     ticks, cells = sampler.ticks(tags := [names[at] for at in every], until, inclusive=True)
-    saved.notes["sampler"], index = vars(sampler), times_like(ticks, times)
+    index = times_like(ticks, times)
     is_dated = isinstance(times, pd.DatetimeIndex)
     length = pd.Timedelta(seconds=sampler.step) if is_dated else sampler.step
     line = (

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,36 +30,46 @@ from streamrbf.cli.times_ahead import as_learned
 SAMPLED = re.compile(r"sampl|drawn|taken|collect|probe|entnahme", re.I)
 _VOID = r"(?i)reject|cancel|void|invalid|delet|^bad"
 _HELD = 0.5  # The least share of a column's rows that repeat the one before.
-HELD_STEPS = 10  # A lone value that comes again after longer is another result.
+_HELD_STEPS = 10  # A lone value that comes again after longer is another result.
 _TOGETHER = 0.5
-
-
-def changes(column: pd.Series) -> np.ndarray:
-    """Mark the rows with a value that differs from the last one."""
-    return (column.notna() & (column != column.ffill().shift())).to_numpy()
 
 
 def is_held(column: pd.Series) -> bool:
     return bool((column == column.shift()).sum() > _HELD * column.count())
 
 
+def _moves(column: pd.Series) -> np.ndarray:
+    return column.ffill().diff().abs().to_numpy() > 0
+
+
+def changes_seldom(column: pd.Series) -> bool:
+    return 0 < _moves(column).sum() <= column.count() / _HELD_STEPS
+
+
+def are_fresh(notes: dict[str, Any], times: Any, values: Any, held: bool) -> np.ndarray:
+    """Mark the lab values that are no repeats of the one before, in this run or the last.
+
+    Where values are `held`, only a change is a new result.
+    """
+    time, value = notes.get("latest result", (-np.inf, np.nan))
+    notes["latest result"] = float(times[-1]), float(values[-1])
+    apart = np.abs(np.diff(times, prepend=time)) > _HELD_STEPS * notes.get("step", 1.0)
+    return (np.diff(values, prepend=value) != 0) | (apart & (not held))
+
+
 def from_export(export: Export, saved: Saved) -> pd.DataFrame:
     """Return each `result` by time of sampling, or by row."""
     assert export.target is not None
-    column = export.target
-    gaps = np.diff(seconds(column.dropna().index))
-    is_dense = len(gaps) and np.median(gaps) <= HELD_STEPS * saved.notes.get("step", 1.0)
-    if column.count() and saved.setting("held", (is_dense and is_held(column)) or None):
-        last, before = column.dropna()[-1:], saved.notes.get("latest result", (0, None))[1]
-        saved.notes["latest result"] = float(seconds(last.index)[0]), float(last.iloc[0])
-        if column.dropna().iloc[0] == before:  # It was a result in the last file.
-            column = column[changes(column).cumsum() > 1]
-        column = column[changes(column)]
+    column = export.target.dropna()
+    gaps = np.diff(times := seconds(column.index))
+    is_dense = len(gaps) and np.median(gaps) <= _HELD_STEPS * saved.notes.get("step", 1.0)
+    if len(column) and saved.setting("held", (is_dense and is_held(export.target)) or None):
+        column = column[are_fresh(saved.notes, times, column.to_numpy(), held=True)]
         say(
             f"{column.name!r} is held between results. It has {len(column):,}, each on the "
             "first row that shows it."
         )
-    return column.dropna().to_frame("result")
+    return column.to_frame("result")
 
 
 def from_file(
@@ -172,27 +183,24 @@ def _row_at(times: pd.DatetimeIndex, wanted: pd.DatetimeIndex) -> np.ndarray:
 
 
 def other_lab_columns(rows: pd.DataFrame, drawn: np.ndarray) -> list[str]:
-    """Return the columns that were not known on their own rows: sparse ones, and held ones that
-    change when samples are drawn."""
+    """Return the columns that were not known on their own rows.
+
+    Those are sparse, or have values only when samples are drawn, or are held and change then.
+    """
     sampled = np.isin(np.arange(len(rows)), drawn)
-    near = pd.Series(sampled).rolling(3, center=True, min_periods=1).max().to_numpy() > 0
     # A tag may have begun late, so only the time from its first reading on counts.
-    filled, found = rows.count() / rows.notna().cummax().sum().clip(lower=len(rows) / 10), []
-    for name, column in rows.items():
-        moves = changes(column)
-        moves = moves & (moves.cumsum() > 1)
-        both = (moves & near).sum()
-        together = (
-            both > _TOGETHER * min(moves.sum(), sampled.sum())
-            and both > 2 * moves.sum() * near.mean()
-        )
-        together |= (
-            moves.sum() > 0
-            and both == moves.sum()
-            and not sampled.all()
-            and (moves & sampled).sum() == both
-        )
-        between = sampled.mean() > 0.75 or column[~sampled].count() > 0
-        if filled[name] < filled.max() / 2 or not between or (together and is_held(column)):
-            found.append(str(name))
-    return found
+    filled = rows.count() / rows.notna().cummax().sum().clip(lower=len(rows) / 10)
+    return [
+        str(name)
+        for name, column in rows.items()
+        if filled[name] < filled.max() / 2
+        or (sampled.mean() <= 0.75 and column[~sampled].isna().all())
+        or (is_held(column) and _changes_with(column, sampled))
+    ]
+
+
+def _changes_with(column: pd.Series, sampled: np.ndarray) -> bool:
+    """Whether it changes on the rows of samples, or beside them, far more often than by chance."""
+    moves, near = _moves(column), np.convolve(sampled, [1, 1, 1])[1:-1] > 0
+    least = _TOGETHER * min(moves.sum(), sampled.sum())
+    return any(moves[at].sum() > max(least, 2 * moves.sum() * at.mean()) for at in (sampled, near))

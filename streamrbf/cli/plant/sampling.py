@@ -54,18 +54,15 @@ class Sampler:
     step: float
     last: float | None = None  # Tick.
     heard: float | None = None  # The latest time before it at which any tag was heard of.
-    held: dict[str, list[Any]] = field(
-        default_factory=dict
-    )  # A tag's times and values from then on.
+    # Each tag's times and values from then on.
+    held: dict[str, list[Any]] = field(default_factory=dict)
 
     def add(self, tag: str, times: Any, values: Any) -> int:
         """Take readings in time order. Return how many are older than the tag's latest."""
         known_times, known = self.held.setdefault(tag, [[], []])
         start = np.searchsorted(times, known_times[-1]) if known_times else 0
-        self.held[tag] = [
-            np.r_[known_times, times[start:]].tolist(),
-            np.r_[known, values[start:]].tolist(),
-        ]
+        known_times += map(float, times[start:])
+        known += map(float, values[start:])
         return int(start)
 
     def ticks(
@@ -73,14 +70,8 @@ class Sampler:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the times and the rows of the new ticks before a time, or up to it."""
         readings = {tag: np.array(own, dtype=float) for tag, own in self.held.items()}
-        heard = np.unique(
-            np.concatenate(
-                [
-                    [] if self.heard is None else [self.heard],
-                    *(times for times, _ in readings.values()),
-                ]
-            )
-        )
+        earlier = [] if self.heard is None else [self.heard]
+        heard = np.unique(np.concatenate([earlier, *(times for times, _ in readings.values())]))
         if not len(heard):
             return np.zeros(0), np.zeros((0, len(tags)))
         origin = (np.ceil(heard[0] / self.step) - 1) * self.step if self.last is None else self.last
@@ -92,13 +83,9 @@ class Sampler:
             raise ValueError(
                 f"{lengths.sum():,} ticks of {len(tags):,} tags are too many. Give a longer --step."
             )
-        numbers = np.arange(lengths.sum()) + np.repeat(
-            starts - (lengths.cumsum() - lengths), lengths
-        )
-        ticks, rows = (
-            np.round(origin + numbers * self.step, 6),
-            np.full((len(numbers), len(tags)), np.nan),
-        )
+        skipped = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+        ticks = np.round(origin + (np.arange(len(skipped)) + skipped) * self.step, 6)
+        rows = np.full((len(ticks), len(tags)), np.nan)
         if not len(ticks):
             return ticks, rows
         for column, tag in enumerate(tags):
@@ -109,7 +96,13 @@ class Sampler:
         rows[ticks - latest > SILENCE * self.step] = np.nan
         self.last, self.heard = float(ticks[-1]), float(latest[-1])
         for tag, own in readings.items():
-            self.held[tag] = own[
-                :, max(np.searchsorted(own[0], self.last, "right") - 1, 0) :
-            ].tolist()
+            start = max(np.searchsorted(own[0], self.last, "right") - 1, 0)
+            self.held[tag] = own[:, start:].tolist()
         return ticks, rows
+
+
+def sampler_in(notes: dict[str, Any]) -> Sampler:
+    """Return a model's sampler, or a new one. Its state stays in the notes, to be saved."""
+    sampler = Sampler(**notes.get("sampler", {"step": notes["step"]}))
+    notes["sampler"] = vars(sampler)
+    return sampler

@@ -32,9 +32,8 @@ def run_rows(
         score = monitor.observe(dict(zip(names, values, strict=True)), time)
         status = monitor.status
         alarmed = alarmed + 1 if status == "alarm" else 0
-        answers.append(
-            (score, status, monitor.drivers() if alarmed and (alarmed - 1) % every == 0 else None)
-        )
+        is_sampled = alarmed and (alarmed - 1) % every == 0
+        answers.append((score, status, monitor.drivers() if is_sampled else None))
     return pd.DataFrame(answers, rows.index, ["score", "status", "drivers"])
 
 
@@ -64,11 +63,7 @@ def watch(
 def _read_time(text: str, like: pd.Index) -> Any:
     if isinstance(like, pd.DatetimeIndex):
         time = pd.to_datetime(text, format="ISO8601", errors="coerce")
-        time = (
-            time.tz_localize(like.tz, ambiguous=True, nonexistent="shift_forward")
-            if not time.tzinfo
-            else time
-        )
+        time = time if time.tzinfo else time.tz_localize(like.tz, True, "shift_forward")
     else:
         time = pd.to_numeric(text, errors="coerce")
     if pd.isna(time) or (getattr(time, "tzinfo", None) and like.tz is None):
@@ -89,13 +84,8 @@ def blamed(drivers: list[dict[Any, float]]) -> list[Any]:
 
 def alarms(table: pd.DataFrame) -> pd.DataFrame:
     raised = np.flatnonzero(table["status"] == "alarm")
-    found = []
-    for rows in (
-        np.split(raised, np.flatnonzero(np.diff(raised) > _APART) + 1) if len(raised) else ()
-    ):
-        part = table.iloc[rows]
-        tags = "; ".join(map(str, blamed(part["drivers"].dropna().tolist())))
-        found.append(
-            (part.index[0], part.index[-1], len(part), round(part["score"].max(), 2), tags)
-        )
+    numbers, found = np.cumsum(np.diff(raised, prepend=0) > _APART), []
+    for _, rows in table.iloc[raised].groupby(numbers):
+        tags = "; ".join(map(str, blamed(rows["drivers"].dropna().tolist())))
+        found.append((*rows.index[[0, -1]], len(rows), round(rows["score"].max(), 2), tags))
     return pd.DataFrame(found, columns=["start", "end", "rows", "score", "tags"])

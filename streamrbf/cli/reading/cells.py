@@ -67,6 +67,11 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).replace("\u2212", "-").strip()
 
 
+def is_plain_number(text: str) -> bool:
+    """Whether it is a number without a unit, by one decimal sign or the other."""
+    return any(pattern.fullmatch(text) for pattern in NUMBER.values())
+
+
 def kind_of(cell: str) -> Kind:
     cell = tidy(cell)
     if cell in NO_READING:

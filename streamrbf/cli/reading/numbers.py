@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from streamrbf.cli.messages import count
-from streamrbf.cli.reading.cells import NO_READING, NUMBER, WITH_UNIT, decimal_sign, tidy
+from streamrbf.cli.reading.cells import (
+    NO_READING,
+    NUMBER,
+    WITH_UNIT,
+    decimal_sign,
+    is_plain_number,
+    tidy,
+)
 from streamrbf.cli.reading.layout import Table
 from streamrbf.cli.reading.options import InputError, ReadOptions
 
@@ -57,7 +64,7 @@ def _from_text(table: Table, at: int, options: ReadOptions, notes: list[str] | N
         if (value := parse_number(text, sign if isinstance(cell, str) else ".")) is not None:
             values[number] = value
             units.setdefault(unit, number)
-        elif any(pattern.fullmatch(text) for pattern in NUMBER.values()):
+        elif is_plain_number(text):
             fix = "Give --decimal ',' or --decimal '.', or correct it"
             raise refuse(number, f"has an unclear decimal sign. {fix}")
         elif notes is not None and _WORDS.fullmatch(text):

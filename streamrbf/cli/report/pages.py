@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -16,15 +16,14 @@ from matplotlib.figure import Figure
 
 from streamrbf import plot
 from streamrbf.cli.backtests import band_warning
+from streamrbf.cli.forecasts import SensorForecast
 from streamrbf.cli.messages import printable
 from streamrbf.cli.reading.summary import duration
 from streamrbf.cli.report.findings import find_faults
 
-if TYPE_CHECKING:
-    from streamrbf.cli.forecasts import SensorForecast
-
 _HORIZONS_SHOWN = 4  # How much of the past stands before the forecast.
 _MOST_ROWS = 1000
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 Part = tuple[str, Any]  # Its kind, which the template knows, and its content.
 
 
@@ -33,19 +32,17 @@ def chart(draw: Callable[..., Any], *arguments: Any, **options: Any) -> Part:
     # Words stay text, for the browser to find a font for.
     with warnings.catch_warnings(action="ignore"), matplotlib.rc_context({"svg.fonttype": "none"}):
         draw(*arguments, **options, ax=figure.subplots())
-        figure.savefig(
-            text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        )
+        figure.savefig(text, format="svg", metadata=_NO_METADATA)
     return "chart", Markup(text.getvalue()[text.getvalue().index("<svg") :])
 
 
 def table(frame: pd.DataFrame, empty: str = "None.") -> list[Part]:
     if frame.empty:
         return [("text", empty)]
-    cut = [("text", f"These are the last {_MOST_ROWS:,} of {len(frame):,}.")] * (
-        len(frame) > _MOST_ROWS
-    )
-    return [("table", frame[-_MOST_ROWS:]), *cut]
+    if len(frame) <= _MOST_ROWS:
+        return [("table", frame)]
+    cut = f"These are the last {_MOST_ROWS:,} of {len(frame):,}."
+    return [("table", frame[-_MOST_ROWS:]), ("text", cut)]
 
 
 def _cell(value: Any) -> str:
@@ -63,7 +60,7 @@ def write_page(path: Path, title: str, parts: list[Part]) -> None:
 
 
 def report_forecasts(
-    path: Path, source: str, summary: str, sensors: list["SensorForecast"], level: float
+    path: Path, source: str, summary: str, sensors: list[SensorForecast], level: float
 ) -> None:
     parts: list[Part] = [("text", f"{source}: {summary}")]
     for sensor in sensors:
@@ -75,14 +72,14 @@ def report_forecasts(
     write_page(path, f"Forecast of {sensors[0].readings.name}", parts)
 
 
-def _forecast(sensor: "SensorForecast", level: float) -> list[Part]:
+def _forecast(sensor: SensorForecast, level: float) -> list[Part]:
     horizon = len(sensor.forecasts)
     recent = sensor.readings.iloc[-max(_HORIZONS_SHOWN * horizon, 48) :]
     picture = chart(plot.forecast, sensor.model, recent, horizon, xs=sensor.xs, level=level)
     return [("h3", "What comes next"), picture, ("folded", sensor.forecasts)]
 
 
-def _backtest(sensor: "SensorForecast", level: float) -> list[Part]:
+def _backtest(sensor: SensorForecast, level: float) -> list[Part]:
     if not sensor.backtest:
         return [("text", "There were too few new rows for a backtest.")]
     steps = sensor.backtest.table[sensor.backtest.table["n"] > 0]
@@ -102,22 +99,16 @@ def _backtest(sensor: "SensorForecast", level: float) -> list[Part]:
     ]
 
 
-def _findings(sensor: "SensorForecast") -> list[Part]:
+def _findings(sensor: SensorForecast) -> list[Part]:
     readings, step = sensor.readings, sensor.model.step
     if isinstance(readings.index, pd.RangeIndex):  # Faults are told by row, counted from 1.
         readings = readings.set_axis(pd.RangeIndex(1, len(readings) + 1))
+    is_dated = isinstance(readings.index, pd.DatetimeIndex) and step
     cycles = [
-        f"{period:.4g} steps"
-        + (
-            f" ({duration(pd.Timedelta(step) * period)})"
-            if isinstance(readings.index, pd.DatetimeIndex) and step
-            else ""
-        )
+        f"{period:.4g} steps" + (f" ({duration(pd.Timedelta(step) * period)})" if is_dated else "")
         for period in sensor.model.periods
     ]
-    faults = [
-        (fault.name, f"{fault.number:,}", "; ".join(fault.worst)) for fault in find_faults(readings)
-    ]
+    faults = [(one.name, f"{one.number:,}", "; ".join(one.worst)) for one in find_faults(readings)]
     return [
         ("h3", "What was found in the data"),
         ("text", f"Cycles in use: {', '.join(cycles) or 'none'}."),

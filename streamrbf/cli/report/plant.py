@@ -46,9 +46,8 @@ def report_alarms(
     alarms: pd.DataFrame,
     rows: pd.DataFrame,
 ) -> None:
-    blamed = (
-        alarms.sort_values("rows", ascending=False)["tags"].astype(str).str.split("; ").explode()
-    )
+    longest_first = alarms.sort_values("rows", ascending=False)
+    blamed = longest_first["tags"].astype(str).str.split("; ").explode()
     parts: list[Part] = [("text", summary), ("text", verdict), chart(plot.alarms, scores)]
     parts += [("h3", "Alarms"), *table(alarms)]
     parts += [chart(plot.series, rows[tag]) for tag in blamed.unique()[:_MOST_TAGS] if tag in rows]

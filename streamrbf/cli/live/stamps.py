@@ -1,0 +1,92 @@
+"""The times of a stream's lines. A stamp is a cell, or a tuple of a date and a time of day."""
+
+import datetime as dt
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from streamrbf.cli.reading import ReadOptions
+from streamrbf.cli.reading.cells import TIMES, Kind, kind_of
+from streamrbf.cli.reading.columns import words_of
+from streamrbf.cli.reading.time_columns import is_time_name
+from streamrbf.cli.reading.times import NO_TIME, choose_parser, in_zone, per_second
+from streamrbf.cli.times_ahead import as_learned
+
+
+def find_stamp(names: list[str], cells: list[Any], free: list[int], chosen: list[int]) -> list[int]:
+    """Return the places of a line's stamp. The first `chosen` is one, or else some `free` one."""
+    kinds = {at: kind_of(str(cells[at])) for at in free + chosen}
+    named = [at for at in free if is_time_name(names[at]) or _is_epoch(names[at], cells[at])]
+    found = [*chosen, *named, *(at for at in free if kinds[at] in TIMES)][:1]
+    dates = [at for at, kind in kinds.items() if kind is Kind.DATE or words_of(names[at]) == "date"]
+    dates = [at for at in dates if kinds[at] is not Kind.STAMP]
+    clocks = [at for at, kind in kinds.items() if kind is Kind.CLOCK]
+    pairs = [[date, clock] for date in dates for clock in clocks if {date, clock} & {*found}]
+    return min(pairs, key=lambda pair: abs(pair[1] - pair[0] - 1), default=found)
+
+
+def _is_epoch(name: str, cell: Any) -> bool:
+    """A short name means the time only with a count since 1970, as it may be a temperature."""
+    try:
+        return name.lower() in ("t", "ts") and per_second(float(cell), float(cell)) is not None
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def as_written(stamp: Any) -> Any:
+    return " ".join(map(str, stamp)) if type(stamp) is tuple else stamp
+
+
+def no_time(stamp: Any) -> str:
+    return f"{as_written(stamp)!r:.60} {NO_TIME}"
+
+
+class TimeReader:
+    """A first stamp settles the spelling. `last` is the model's latest time, or None."""
+
+    def __init__(self, first: Any, name: str, options: ReadOptions, last: Any) -> None:
+        if isinstance(last, float) and not options.time_format and abs(last) < 1e7:
+            options = replace(options, time_format="number")  # Never a spreadsheet's days.
+        cells, quote = _table([first]), f"{as_written(first)!r:.60}"
+        self.parse = choose_parser(cells, kind_of(cells.iat[0, 0]), name, options, quote)
+        self.zone, self.last = options.zone, last
+        if (times := self.parse(cells)).hasnans:
+            raise ValueError(no_time(first))
+        is_dated = isinstance(times, pd.DatetimeIndex)
+        if last is not None and isinstance(last, dt.datetime) != is_dated:
+            raise ValueError(f"{quote} is not the kind of time that the saved model has had.")
+        self.read([first])
+
+    def read(self, stamps: list[Any]) -> pd.Index:
+        """Return NaT or NaN for a stamp that is not like the first."""
+        times = self.parse(_table(stamps))
+        if self.zone and isinstance(times, pd.DatetimeIndex) and times.tz is None:
+            times = _in_local_time(times, self.zone, self.last)
+        times = as_learned(in_zone(times, self.zone), self.last, self.zone)
+        if getattr(times, "tz", None) and times.notna().any():
+            self.last = times.dropna()[-1]
+        return times
+
+
+def _in_local_time(times: pd.DatetimeIndex, zone: str, last: Any) -> pd.DatetimeIndex:
+    """In the hour that the clocks repeat, go by the time before.
+
+    Unlike one sensor's rows in a file, lines may share a time or come a little out of order.
+    """
+    first, second = (
+        times.tz_localize(zone, ambiguous=[summer] * len(times), nonexistent=pd.Timedelta("1h"))
+        for summer in (True, False)
+    )
+    chosen = first.to_series()
+    for at in (first != second).nonzero()[0]:
+        before = chosen.iloc[at - 1] if at else last
+        if getattr(before, "tzinfo", None) and before - first[at] > (second[at] - first[at]) / 4:
+            chosen.iloc[at] = second[at]
+    return pd.DatetimeIndex(chosen)
+
+
+def _table(stamps: list[Any]) -> pd.DataFrame:
+    columns = zip(*stamps, strict=True) if type(stamps[0]) is tuple else [stamps]
+    texts = ([str(cell).strip() for cell in column] for column in columns)
+    return pd.DataFrame(dict(enumerate(texts)), dtype=object)
