@@ -208,6 +208,9 @@ def test_inputs_known_ahead_come_from_the_rows_without_a_target(command, heating
     assert command(f"{line} --load model").out == result.out
     assert "lower --horizon" in command(f"{line} --load model --horizon 30", code=1).err
     assert command(f"{line} --inputs temp").table()["time"][0] == "2025-01-30 00:00:00"
+    table[:696].assign(tag="a").to_csv("log.csv", index=False)
+    for clock in ("--load model", "--known-ahead temp --time none"):
+        assert "no such rows" in command(f"{line} {clock}", code=1).err
 
 
 def test_each_key_goes_as_far_as_its_inputs(command, heating):

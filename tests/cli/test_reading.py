@@ -191,6 +191,17 @@ def test_offsets_and_epochs_give_utc(read):
     assert list(offsets.times) == list(epochs.times) == list(expected)
 
 
+def test_a_log_may_begin_in_the_second_of_the_repeated_hours(read):
+    times = pd.date_range("2024-10-27 01:20", periods=4, freq="20min", tz="UTC")
+    text = log_text(times=times.tz_convert("Europe/Berlin"))
+    assert list(read(text, zone="Europe/Berlin").times) == list(times)
+
+
+def test_the_order_of_uneven_dates_settles_the_day(read):
+    dates = "date,level\n11/01/2024,1\n12/01/2024,2\n01/02/2024,3\n12/12/2024,4\n"
+    assert read(dates).times[2] == pd.Timestamp("2024-02-01")
+
+
 def test_a_time_of_day_alone_runs_over_midnight(read):
     assert read(log_text(row="{t:%H:%M},{y}")).times.tolist() == [79200, 82800, 86400, 90000]
 

@@ -52,6 +52,8 @@ SPELLINGS = {
     "no header": (lambda t: t.to_csv(index=False, header=False).rstrip(), ""),
     "banner": (lambda t: "booting\n\n" + t.to_csv(index=False, sep="\t", quoting=1), ""),
     "restart": (lambda t: t[:9].to_csv(index=False) + t[9:].to_csv(index=False), ""),
+    "row names": (lambda t: t.to_csv().removeprefix(","), "--target level"),
+    "long banner": (lambda t: "Tanks, in m, by hand, daily\n" + t.to_csv(index=False), ""),
     "units": (lambda t: t.to_csv(index=False).replace("\n", ",\nUTC,m\n", 1), "--target level"),
     "spaces": (lambda t: t.to_csv(index=False).replace(",", "  ").replace("time", "day time"), ""),
     "commas": (lambda t: t.to_csv(index=False, sep=";", decimal=","), "--decimal ,"),
@@ -84,6 +86,11 @@ def test_bad_lines_are_reported_by_number_and_change_nothing(command, tank):
     reported = [line.split(":")[0] for line in dirty.err.splitlines() if "Skipped" in line]
     assert reported == [f"Skipped line {11 + n}" for n in range(len(bad))]
     assert "line 15: it is longer than" in dirty.err
+
+
+def test_a_lone_comma_may_be_a_decimal_sign(command):
+    assert "one number or two" in command(STREAM, stdin="level\n2,6\n", code=1).err
+    assert answers(command(f"{STREAM} --decimal ,", stdin="level\n2,6\n"), "value") == [[2.6]]
 
 
 def test_missing_readings_pass_as_steps(command):
@@ -331,6 +338,12 @@ def test_every_spelling_of_rows_gives_the_same_answers(command, later_rows):
     for name, spell in ROWS.items():
         Path("model").write_bytes(saved)
         assert command(STREAM, stdin=spell(later_rows)).out == plain, name
+
+
+def test_a_monitor_says_when_the_plant_is_stopped(command, later_rows):
+    rows = later_rows.assign(FI102=later_rows["FI102"].where(later_rows.index % 10 < 5, 0))
+    found = answers(command(f"{STREAM} --running FI102>5", stdin=as_json(rows)), "status", "tags")
+    assert [row == ["stopped", []] for row in found] == (rows["FI102"] == 0).tolist()
 
 
 def test_rows_count_when_a_single_reading_comes_with_them(command, later_rows):

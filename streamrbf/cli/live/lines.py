@@ -13,9 +13,6 @@ from streamrbf.cli.live.fields import Fields, choose_fields
 from streamrbf.cli.models import check_inputs
 from streamrbf.cli.reading import ReadOptions
 from streamrbf.cli.reading.cells import Kind, kind_of, tidy
-from streamrbf.cli.reading.layout import filled_width
-
-_MOST_HEADERS = 20
 
 
 @dataclass
@@ -56,7 +53,6 @@ class LineReader(records.Reader):
         self.clock: stamps.TimeReader | None = None
         self.fields: Fields | None = None
         self.split: Callable[[str], Any] = records.split_json
-        self.headers: list[str] = []  # A logger writes them again when it restarts.
 
     def read(self, lines: records.Lines) -> Batch:
         """Read the times all at once, and leave out the lines that have none."""
@@ -72,7 +68,7 @@ class LineReader(records.Reader):
         return batch.rows(times.notna())
 
     def _parse(self, line: int, text: str) -> Line | None:
-        if text in self.headers:
+        if text in self.headers:  # A logger writes them again when it restarts.
             return None
         if self.fields is None:
             return self._begin(line, text)
@@ -82,16 +78,15 @@ class LineReader(records.Reader):
         if records.is_json(text):
             row: dict[Any, Any] = records.split_json(text)
             self.names, self.split = list(row), records.split_json
+        elif self.begin_table(text):
+            is_told = any(self.names) or self.options.target or self.options.decimal
+            if self.separator == "," and kind_of(text) is Kind.NUMBER and not is_told:
+                raise ValueError(
+                    f"{text!r:.60} may be one number or two. Give --decimal or --target."
+                )
+            row, self.split = dict(enumerate(self.split_row(text))), self.split_row
         else:
-            self.separator = records.find_separator(text, self.options.decimal)
-            cells = records.split_cells(text, self.separator)
-            if not records.has_values(cells):
-                if len(self.headers) == _MOST_HEADERS or kind_of(text) is Kind.EMPTY:
-                    raise ValueError(f"{text!r:.60} has no reading.")
-                self.headers.append(text)
-                return None
-            self.names, self.split = self._find_names(cells), self.split_row
-            row = dict(enumerate(self.split(text)))
+            return None
         fields = choose_fields(self.names, row, self.options, self.target)
         check_inputs(self.learned_inputs, list(fields.inputs))
         if self.last_time is not None and not fields.stamp and self.options.time is None:
@@ -101,23 +96,6 @@ class LineReader(records.Reader):
             self.clock = stamps.TimeReader(line[2], fields.time_name, self.options, self.last_time)
         self.fields, self.understood = fields, True
         return line
-
-    def _find_names(self, cells: list[str]) -> list[str]:
-        """Among the lines of words so far, tell the names from a banner and from units."""
-        rows = [records.split_cells(header, self.separator) for header in self.headers]
-        rows = [row[: filled_width(row)] for row in rows if filled_width(row) >= min(len(cells), 2)]
-        wanted = self.options.target.casefold()
-
-        def rank(row: list[str]) -> tuple[bool, ...]:
-            fits = filled_width(cells) <= len(row) <= len(cells)
-            return fits, any(wanted in name.casefold() for name in row)
-
-        if rows:
-            return [name.strip() for name in max(rows, key=rank)]
-        line, is_told = ",".join(cells), wanted or self.options.decimal
-        if self.separator == "," and kind_of(line) is Kind.NUMBER and not is_told:
-            raise ValueError(f"{line!r:.60} may be one number or two. Give --decimal or --target.")
-        return [""] * len(cells)
 
     def _pick(self, line: int, row: Any, fields: Fields) -> Line:
         number = self.cells.number

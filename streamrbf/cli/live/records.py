@@ -7,10 +7,12 @@ from typing import Any
 
 from streamrbf.cli.live.fields import CellReader
 from streamrbf.cli.reading import ReadOptions
-from streamrbf.cli.reading.cells import VALUES, kind_of
+from streamrbf.cli.reading.cells import VALUES, Kind, kind_of
+from streamrbf.cli.reading.layout import filled_width, find_layout
 
 MAX_LINE = 1_000_000  # Characters.
 SILENCE = "seconds without a change"  # A source's own line, so that time passes in a steady plant.
+_MOST_HEADERS = 20
 Lines = Iterable[tuple[int, str]]  # With their numbers.
 
 
@@ -20,6 +22,7 @@ class Reader:
     def __init__(self, options: ReadOptions) -> None:
         self.options, self.cells = options, CellReader(options)
         self.names: list[str] = []
+        self.headers: list[str] = []  # The lines of words above it: titles, names and units.
         self.separator: str | None = None
         self.bad: list[tuple[int, str]] = []
         self.understood = False  # Whether any line has had a reading.
@@ -37,9 +40,25 @@ class Reader:
                 self.bad.append((line, str(error)))
         return found
 
+    def begin_table(self, text: str) -> bool:
+        """Keep a line of words, or else find the names for this row as in a file, and say so."""
+        separator = find_separator(text, self.options.decimal)
+        cells = _split_cells(text, separator)
+        if not any(kind_of(cell) in VALUES for cell in cells):
+            is_full = len(self.headers) == _MOST_HEADERS
+            if kind_of(text) is not Kind.EMPTY:
+                self.headers = [*self.headers[is_full:], text]
+            if is_full or kind_of(text) is Kind.EMPTY:
+                raise ValueError(f"{text!r:.60} has no reading.")
+            return False
+        rows = [_split_cells(header, separator) for header in self.headers]
+        names = find_layout([*rows, cells], spaced=separator is None).names
+        self.names, self.separator = names[: max(filled_width(names), len(cells))], separator
+        return True
+
     def split_row(self, text: str) -> list[str]:
         """Return a cell for each name."""
-        cells, width = split_cells(text, self.separator), len(self.names)
+        cells, width = _split_cells(text, self.separator), len(self.names)
         if len(cells) != width and (len(cells) < width or any(cells[width:])):
             raise ValueError(f"it has {len(cells)} cells, and the table has {width} columns.")
         return cells[:width]
@@ -68,11 +87,7 @@ def find_separator(text: str, decimal: str | None) -> str | None:
     return None if len(words) > 1 and all(kind_of(word) in VALUES for word in words) else ";"
 
 
-def split_cells(text: str, separator: str | None) -> list[str]:
+def _split_cells(text: str, separator: str | None) -> list[str]:
     if '"' not in text:
         return text.split(separator)
     return next(csv.reader([text], delimiter=separator or " ", skipinitialspace=True))
-
-
-def has_values(cells: list[str]) -> bool:
-    return any(kind_of(cell) in VALUES for cell in cells)

@@ -85,17 +85,13 @@ class TagReader(records.Reader):
     def _record(self, text: str) -> dict[str, Any] | None:
         if records.is_json(text):
             return records.split_json(text)
-        if not (self.understood and self.names):
-            separator = records.find_separator(text, self.options.decimal)
-            if not records.has_values(cells := records.split_cells(text, separator)):
-                if any(self.tag_of(cell) or VALUE.fullmatch(words_of(cell)) for cell in cells):
-                    self.names, self.separator = list(map(str.strip, cells)), separator
-                return None
-        if not self.names:
+        if tuple(self.names) not in self.roles and not self.begin_table(text):
+            return None
+        if not any(self.names):
             raise ValueError("it is not JSON, and no line of names came before it.")
-        cells = list(map(str.strip, self.split_row(text)))
-        if {*cells} == {*self.names}:  # After a restart, a logger may have another order.
-            self.names = cells
+        cells = self.split_row(text)
+        if {*map(str.strip, cells)} == {*self.names}:  # After a restart, the order may differ.
+            self.names, self.headers = [], [text]
             return None
         return dict(zip(self.names, cells, strict=True))
 
