@@ -56,8 +56,7 @@ _SPELLING = {
     "zone": Annotated[str | None, option("NAME", "The local time zone, such as Europe/Berlin.")],
     "missing": Annotated[list[str] | None, option("VALUE", "A value that means no reading.")],
     "day_first": Annotated[
-        bool | None,
-        typer.Option("--day-first/--month-first", help="How to read 01/02/2024."),
+        bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.")
     ],
     "decimal": Annotated[str | None, option("SIGN", "The decimal sign, '.' or ','.")],
     "time_format": Annotated[

@@ -26,9 +26,7 @@ _FACTS = {
 }
 
 
-def inspect(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")],
-) -> None:
+def inspect(model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]) -> None:
     """Check a saved model, and say what it holds."""
     from streamrbf.checkpoint import load, read_notes
 

@@ -252,9 +252,8 @@ def test_a_band_that_held_badly_is_mentioned(forecast, tank):
 def test_a_checkpoint_keeps_to_its_target(forecast, command, tank):
     first = forecast(tank, "--save model").out
     assert command("forecast log.csv --load model").out == first
-    assert (
-        "has learned 'level'" in command("forecast log.csv --target flow --load model", code=1).err
-    )
+    other = command("forecast log.csv --target flow --load model", code=1)
+    assert "has learned 'level'" in other.err
     line, lines = "stream --checkpoint model", '{"time": "2025-01-01", "flow": 1}'
     assert "has learned 'level'" in command(line, stdin=lines, code=1).err
     assert "Target: 'level'" in command("inspect model").out

@@ -219,9 +219,8 @@ def test_every_answer_has_a_status(command):
 def test_new_keys_meet_a_limit(command, monkeypatch):
     lines = "".join(json.dumps({"id": f"k{n % 9}", "value": n}) + "\n" for n in range(18))
     result = command(f"{STREAM} --key id --max-keys 4", stdin=lines)
-    assert (
-        len(load("model")) == 4 and len(result.out.splitlines()) == 8 and "--max-keys" in result.err
-    )
+    assert len(load("model")) == 4 and len(result.out.splitlines()) == 8
+    assert "--max-keys" in result.err
     monkeypatch.setattr(Fleet, "capacity", 6)
     assert "memory allows only 6" in command(f"{STREAM} --key id", stdin=lines).err
 
@@ -276,10 +275,8 @@ def test_a_wrong_stamp_does_not_carry_the_clock_off(command, sensor, stamp, time
     lines, expected = sensor
     wrong = json.dumps({"tag": "TI101", "time": stamp, "value": 1})
     result = command(STREAM, stdin="\n".join([*lines[:50], *[wrong] * times, "junk", *lines[50:]]))
-    assert (
-        len(result.out.splitlines()) == len(expected)
-        and "Skipped line 51: its time is" in result.err
-    )
+    assert len(result.out.splitlines()) == len(expected)
+    assert "Skipped line 51: its time is" in result.err
 
 
 def test_a_silence_is_not_bridged(command, sensor):
@@ -328,6 +325,7 @@ def apart(rows):
 ROWS = {
     "any name for the time": lambda t: t.rename(columns={"time": "when"}).to_csv(index=False),
     "a date and a time": lambda t: apart(t).to_csv(index=False),
+    "a compact date": lambda t: apart(t).to_csv(index=False).replace("2025-03-01", "20250301"),
     "another order after a restart": lambda t: t[:9].to_csv() + t[9:].iloc[:, ::-1].to_csv(),
 }
 

@@ -125,11 +125,10 @@ class Answerer(Responder):
                 line, old = lines[fresh.argmin()], count((~fresh).sum(), "reading")
                 say(f"From line {line}: did not learn {old} with a time that is not new.")
             heads = [f'{{"line": {line}' for line in lines]
-            stamps = t is not None and map(as_written, batch.stamps[rows])
-            for name, cells in (("key", keys and keys[0]), ("time", stamps)):
-                if cells:
-                    pairs = zip(heads, map(json.dumps, cells), strict=True)
-                    heads = [f'{head}, "{name}": {cell}' for head, cell in pairs]
+            if keys:
+                heads = _with_field(heads, "key", keys[0])
+            if t is not None:
+                heads = _with_field(heads, "time", list(map(as_written, batch.stamps[rows])))
             columns = values, forecasts, lower, upper, surprises
             yield "".join(
                 f'{head}, "value": {value}, "forecast": {center}, "lower": {lower}, '
@@ -138,6 +137,12 @@ class Answerer(Responder):
                     heads, statuses, *map(_as_json, columns), strict=True
                 )
             )
+
+
+def _with_field(heads: list[str], name: str, cells: list[Any]) -> list[str]:
+    """Encode all the cells in one call. JSON escapes line breaks, so they can part the cells."""
+    texts = json.dumps(cells, separators=("\n", ":"))[1:-1].split("\n")
+    return [f'{head}, "{name}": {text}' for head, text in zip(heads, texts, strict=True)]
 
 
 def _as_json(numbers: np.ndarray) -> list[Any]:

@@ -19,10 +19,11 @@ def find_stamp(names: list[str], cells: list[Any], free: list[int], chosen: list
     kinds = {at: kind_of(str(cells[at])) for at in free + chosen}
     named = [at for at in free if is_time_name(names[at]) or _is_epoch(names[at], cells[at])]
     found = [*chosen, *named, *(at for at in free if kinds[at] in TIMES)][:1]
-    dates = [at for at, kind in kinds.items() if kind is Kind.DATE or words_of(names[at]) == "date"]
-    dates = [at for at in dates if kinds[at] is not Kind.STAMP]
-    clocks = [at for at, kind in kinds.items() if kind is Kind.CLOCK]
-    pairs = [[date, clock] for date in dates for clock in clocks if {date, clock} & {*found}]
+    # Their names tell halves such as 20250301 and 1840, which look like numbers.
+    short = {words_of(names[at]): at for at in named if len(str(cells[at])) <= 8 and not chosen}
+    dates = [at for at, kind in kinds.items() if kind is Kind.DATE or at == short.get("date")]
+    clocks = [at for at, kind in kinds.items() if kind is Kind.CLOCK or at == short.get("time")]
+    pairs = [[d, c] for d in dates for c in clocks if d != c and {d, c} & {*found}]
     return min(pairs, key=lambda pair: abs(pair[1] - pair[0] - 1), default=found)
 
 

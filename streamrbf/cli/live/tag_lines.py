@@ -85,7 +85,8 @@ class TagReader(records.Reader):
     def _record(self, text: str) -> dict[str, Any] | None:
         if records.is_json(text):
             return records.split_json(text)
-        if tuple(self.names) not in self.roles and not self.begin_table(text):
+        is_settled = tuple(dict.fromkeys(self.names)) in self.roles  # By a row that was read.
+        if not (is_settled or self.begin_table(text)):
             return None
         if not any(self.names):
             raise ValueError("it is not JSON, and no line of names came before it.")

@@ -82,10 +82,8 @@ def long_columns(table: Table, options: ReadOptions) -> Long | None:
 def _tag_readings(
     table: Table, columns: Long, tag: str, good: np.ndarray, options: ReadOptions, notes: list[str]
 ) -> np.ndarray:
-    own, values = (
-        replace(table.rows(good), names=[tag] * len(table.names)),
-        np.full(len(good), np.nan),
-    )
+    own = replace(table.rows(good), names=[tag] * len(table.names))
+    values = np.full(len(good), np.nan)
     values[good] = np.fmax.reduce([read_numbers(own, at, options, notes) for at in columns.values])
     return without_codes(pd.DataFrame({tag: values}), options, notes)[tag].to_numpy()
 
