@@ -355,3 +355,40 @@ def test_local_times_run_through_the_repeated_hour(command):
     for part in (lines[:12], lines[12:]):
         command(f"{STREAM} --zone Europe/Berlin", stdin="\n".join(part))
     assert (load("model").n_steps, load("model").last_time) == (24, times[-1])
+
+
+RESTARTS = {
+    "reordered": lambda t: t[["time", "flow", "level"]].to_csv(index=False),
+    "reversed": lambda t: t.iloc[:, ::-1].to_csv(index=False),
+    "a new column": lambda t: t.assign(rain=7)[["time", "rain", "level"]].to_csv(index=False),
+    "fewer columns": lambda t: t[["level", "time"]].to_csv(index=False),
+    "respelled": lambda t: t.iloc[:, ::-1].rename(columns=str.upper).to_csv(index=False, sep=";"),
+}
+
+
+@pytest.mark.parametrize("spell", RESTARTS.values(), ids=RESTARTS)
+def test_columns_follow_a_header_that_comes_again(command, tank, spell):
+    first, last = ("Tank 7\n" + tank[at : at + 9].to_csv(index=False) for at in (0, 18))
+    result = command(f"{STREAM} --target level", stdin=first + spell(tank[9:18]) + last)
+    assert answers(result, "value") == tank[["level"]][:27].to_numpy().tolist()
+    assert "Skipped" not in result.err
+
+
+def test_no_other_column_stands_in_for_a_target_that_has_gone(command, tank):
+    text = tank[:9].to_csv(index=False) + tank[9:18].rename(columns={"level": "rain"}).to_csv()
+    result = command(f"{STREAM} --target level", stdin=text)
+    assert load("model").n_steps == 9 and "it has no field 'level'" in result.err
+
+
+def test_a_row_s_last_cells_may_be_empty(command):
+    text = "time,level,flow,note\n2024-06-01,1,,\n2024-06-02,,,\n2024-06-03,3,4,\n"
+    result = command(f"{STREAM} --target level --inputs flow", stdin=text)
+    assert answers(result, "value") == [[1], [None], [3]]
+    headless = command("stream --checkpoint other --target 2", stdin=text.partition("\n")[2])
+    assert answers(headless, "value") == [[1], [None], [3]]
+
+
+@pytest.mark.parametrize("cell, is_unclear", [("1,234", True), ("20.1 °C", False), ("5%", False)])
+def test_only_an_unclear_sign_calls_for_decimal(command, cell, is_unclear):
+    result = command(STREAM, stdin=f'{{"value": 1}}\n{{"value": "{cell}"}}\n')
+    assert ("Give --decimal" in result.err) == is_unclear

@@ -23,19 +23,19 @@ from streamrbf.cli.reading.numbers import parse_number
 
 @dataclass(frozen=True)
 class Fields:
-    """Where a line has each part: under a name in JSON, and at a position in CSV."""
+    """The labels under which a line has each part."""
 
-    target: Any
-    inputs: dict[Hashable, Any]  # By the model's name for each.
+    target: str
+    inputs: dict[Hashable, str]  # By the model's name for each.
     stamp: Callable[[Any], Any] | None  # Picks it from a line.
     time_name: str
-    key: Any
+    key: str | None
     target_name: str
     summary: str
 
 
 def choose_fields(
-    names: list[str], row: Mapping[Any, Any], options: ReadOptions, learned: str
+    names: list[str], row: Mapping[str, Any], options: ReadOptions, learned: str
 ) -> Fields:
     """Choose by a first line. `names` are the names of `row`'s cells, or empty texts.
 

@@ -68,25 +68,20 @@ class LineReader(records.Reader):
         return batch.rows(times.notna())
 
     def _parse(self, line: int, text: str) -> Line | None:
-        if text in self.headers:  # A logger writes them again when it restarts.
-            return None
         if self.fields is None:
             return self._begin(line, text)
-        return self._pick(line, self.split(text), self.fields)
+        row = self.split(text)
+        return None if row is None else self._pick(line, row, self.fields)
 
     def _begin(self, number: int, text: str) -> Line | None:
-        if records.is_json(text):
-            row: dict[Any, Any] = records.split_json(text)
-            self.names, self.split = list(row), records.split_json
-        elif self.begin_table(text):
-            is_told = any(self.names) or self.options.target or self.options.decimal
-            if self.separator == "," and kind_of(text) is Kind.NUMBER and not is_told:
-                raise ValueError(
-                    f"{text!r:.60} may be one number or two. Give --decimal or --target."
-                )
-            row, self.split = dict(enumerate(self.split_row(text))), self.split_row
-        else:
+        self.split = records.split_json if records.is_json(text) else self.split_row
+        if (row := self.split(text)) is None:
             return None
+        if records.is_json(text):
+            self.names = list(row)
+        is_told = any(self.names) or self.options.target or self.options.decimal
+        if self.separator == "," and kind_of(text) is Kind.NUMBER and not is_told:
+            raise ValueError(f"{text!r:.60} may be one number or two. Give --decimal or --target.")
         fields = choose_fields(self.names, row, self.options, self.target)
         check_inputs(self.learned_inputs, list(fields.inputs))
         if self.last_time is not None and not fields.stamp and self.options.time is None:
@@ -97,12 +92,12 @@ class LineReader(records.Reader):
         self.fields, self.understood = fields, True
         return line
 
-    def _pick(self, line: int, row: Any, fields: Fields) -> Line:
+    def _pick(self, line: int, row: dict[str, Any], fields: Fields) -> Line:
         number = self.cells.number
         try:
             numbers = [number(row[fields.target])]
             for place in fields.inputs.values():
-                numbers.append(number(row.get(place) if type(row) is dict else row[place]))
+                numbers.append(number(row.get(place)))
             key = None if fields.key is None else _key(row[fields.key])
             return line, key, fields.stamp and fields.stamp(row), numbers
         except KeyError as error:

@@ -2,17 +2,21 @@
 
 import csv
 import json
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamrbf.cli.live.fields import CellReader
 from streamrbf.cli.reading import ReadOptions
 from streamrbf.cli.reading.cells import VALUES, Kind, kind_of
+from streamrbf.cli.reading.columns import is_same_name
 from streamrbf.cli.reading.layout import filled_width, find_layout
+from streamrbf.cli.reading.log import label_of
 
 MAX_LINE = 1_000_000  # Characters.
 SILENCE = "seconds without a change"  # A source's own line, so that time passes in a steady plant.
 _MOST_HEADERS = 20
+_FIGURES = re.compile(r"[-+\d.,:/ ]*\d")  # A quick sign that a cell is no name.
 Lines = Iterable[tuple[int, str]]  # With their numbers.
 
 
@@ -22,6 +26,9 @@ class Reader:
     def __init__(self, options: ReadOptions) -> None:
         self.options, self.cells = options, CellReader(options)
         self.names: list[str] = []
+        self.labels: list[str] = []  # The names, made distinct and spelled as in `known`.
+        self.known: list[str] = []  # The labels of the first row that was read.
+        self.is_settled = False  # Whether a row has been read under the latest names.
         self.headers: list[str] = []  # The lines of words above it: titles, names and units.
         self.separator: str | None = None
         self.bad: list[tuple[int, str]] = []
@@ -36,11 +43,47 @@ class Reader:
                     raise ValueError(f"it is longer than {MAX_LINE:,} characters.")
                 if text and not text.isspace() and (parsed := parse(line, text)):
                     found.append(parsed)
+                    if not (self.is_settled or is_json(text)):
+                        self.is_settled, self.known = True, self.known or self.labels
             except (ValueError, csv.Error) as error:
                 self.bad.append((line, str(error)))
         return found
 
-    def begin_table(self, text: str) -> bool:
+    def split_row(self, text: str) -> dict[str, str] | None:
+        """Return the cells by label, or None for a line of names, a title or units.
+
+        A logger writes those again when it restarts, and its columns may then be others.
+        """
+        if text in self.headers:
+            return None
+        cells = _split_cells(text, self.separator)
+        if not any(map(_FIGURES.fullmatch, cells)) and self._has_names(text):
+            self.headers = [old for old in self.headers if not self._has_names(old)]
+            self.is_settled = False
+        if not self.is_settled:
+            if not self._begin_table(text):
+                return None
+            cells = _split_cells(text, self.separator)
+        width = len(self.labels)
+        if len(cells) != width and (len(cells) < width or any(cells[width:])):
+            raise ValueError(f"it has {len(cells)} cells, and the table has {width} columns.")
+        return dict(zip(self.labels, cells, strict=False))
+
+    def _has_names(self, text: str) -> bool:
+        """Whether it is a line of words with two of the known names."""
+        for separator in (self.separator, find_separator(text, self.options.decimal)):
+            cells = _split_cells(text, separator)
+            if any(kind_of(cell) in VALUES for cell in cells):
+                return False
+            if len({*map(self._as_known, cells)}.intersection(self.known)) > 1:
+                return True
+        return False
+
+    def _as_known(self, name: str) -> str:
+        same = (known for known in self.known if is_same_name(known, name))
+        return name if name in self.known else next(same, name)
+
+    def _begin_table(self, text: str) -> bool:
         """Keep a line of words, or else find the names for this row as in a file, and say so."""
         separator = find_separator(text, self.options.decimal)
         cells = _split_cells(text, separator)
@@ -54,14 +97,9 @@ class Reader:
         rows = [_split_cells(header, separator) for header in self.headers]
         names = find_layout([*rows, cells], spaced=separator is None).names
         self.names, self.separator = names[: max(filled_width(names), len(cells))], separator
+        names = [self._as_known(name) for name in self.names]
+        self.labels = [label_of(names, at) for at in range(len(names))]
         return True
-
-    def split_row(self, text: str) -> list[str]:
-        """Return a cell for each name."""
-        cells, width = _split_cells(text, self.separator), len(self.names)
-        if len(cells) != width and (len(cells) < width or any(cells[width:])):
-            raise ValueError(f"it has {len(cells)} cells, and the table has {width} columns.")
-        return cells[:width]
 
 
 def is_json(text: str) -> bool:

@@ -85,16 +85,9 @@ class TagReader(records.Reader):
     def _record(self, text: str) -> dict[str, Any] | None:
         if records.is_json(text):
             return records.split_json(text)
-        is_settled = tuple(dict.fromkeys(self.names)) in self.roles  # By a row that was read.
-        if not (is_settled or self.begin_table(text)):
-            return None
-        if not any(self.names):
+        if (row := self.split_row(text)) and not any(self.names):
             raise ValueError("it is not JSON, and no line of names came before it.")
-        cells = self.split_row(text)
-        if {*map(str.strip, cells)} == {*self.names}:  # After a restart, the order may differ.
-            self.names, self.headers = [], [text]
-            return None
-        return dict(zip(self.names, cells, strict=True))
+        return row
 
     def _tag_of(self, name: str) -> str | None:
         """A topic may end with the tag."""
