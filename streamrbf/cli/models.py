@@ -82,17 +82,19 @@ def names_ahead(model: Any) -> list[Any]:
     return [known] if isinstance(known, str) else list(known or [])
 
 
+def first_of(model: Any) -> Any:
+    """Return the model itself, or the member that stands for a fleet."""
+    if not isinstance(model, streamrbf.Fleet):
+        return model
+    return model[model.keys[0]] if len(model) else model.model
+
+
 def input_names(model: Any) -> list[Hashable]:
-    if not isinstance(model, RBFForecaster):
-        return input_names(model[model.keys[0]]) if len(model.keys) else []
-    return model.inputs
+    return first_of(model).inputs
 
 
 def last_time(model: Any) -> Any:
-    """Return the latest time of the forecaster, or of a fleet's first member."""
-    if not isinstance(model, streamrbf.Fleet):
-        return model.last_time
-    return model[model.keys[0]].last_time if len(model) else None
+    return first_of(model).last_time
 
 
 def is_blind(forecasts: Any, widths: Any, has_reading: Any) -> Any:

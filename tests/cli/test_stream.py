@@ -392,3 +392,54 @@ def test_a_row_s_last_cells_may_be_empty(command):
 def test_only_an_unclear_sign_calls_for_decimal(command, cell, is_unclear):
     result = command(STREAM, stdin=f'{{"value": 1}}\n{{"value": "{cell}"}}\n')
     assert ("Give --decimal" in result.err) == is_unclear
+
+
+def autumn(step, periods=12):
+    return pd.date_range("2024-10-26 22:00", periods=periods, freq=step, tz="Europe/Berlin")
+
+
+def local(times, **fields):
+    return [json.dumps({"time": f"{time:%F %T}", "value": 1} | fields) for time in times]
+
+
+@pytest.mark.parametrize("restart", [0, 4, 5, 6])
+@pytest.mark.parametrize("step", ["1h", "45min", "3601s", "150min"])
+def test_slow_readings_keep_the_repeated_hour(command, step, restart):
+    lines, options = local(autumn(step)), f"{STREAM} --zone Europe/Berlin"
+    results = [command(options, stdin="\n".join(p)) for p in (lines[:restart], lines[restart:])]
+    assert not any("not new" in result.err for result in results)
+    assert load("model").readings.tolist() == [1] * 12
+
+
+@pytest.mark.parametrize("lag", ["0min", "5min"])
+def test_each_key_has_its_own_repeated_hour(command, lag):
+    pairs = zip(
+        local(autumn("h"), id="a"), local(autumn("h") + pd.Timedelta(lag), id="b"), strict=True
+    )
+    command(f"{STREAM} --zone Europe/Berlin --key id", stdin="\n".join(map("\n".join, pairs)))
+    assert [load("model")[key].readings.tolist() for key in "ab"] == [[1] * 12] * 2
+
+
+def test_a_line_that_is_sent_twice_does_not_turn_the_clocks(command):
+    lines = local(autumn("10min", 48).repeat(2))
+    command(f"{STREAM} --zone Europe/Berlin", stdin="\n".join(lines))
+    assert load("model").readings.tolist() == [1] * 48
+
+
+def test_a_replay_does_not_turn_the_clocks(command):
+    lines = local(autumn("10min", 48))
+    for part in (lines[:28], lines):
+        command(f"{STREAM} --zone Europe/Berlin", stdin="\n".join(part))
+    assert load("model").readings.tolist() == [1] * 48
+
+
+def test_an_hourly_plant_keeps_the_repeated_hour(command, historian):
+    times = pd.date_range(end="2024-10-27 05:00", periods=60, freq="h", tz="Europe/Berlin")
+    rows = historian.tags[:60].assign(time=times.tz_localize(None))
+    rows[:50].to_csv("log.csv", index=False)
+    command("monitor log.csv --zone Europe/Berlin --save model")
+    saved = Path("model").read_bytes()
+    for lines in (rows[50:], rows[50:].melt("time", ignore_index=False).sort_index()):
+        Path("model").write_bytes(saved)
+        found = answers(command(STREAM, stdin=as_json(lines)), "time")
+        assert found == [[time.isoformat()] for time in times[50:]]

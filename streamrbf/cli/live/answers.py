@@ -43,8 +43,8 @@ class Answerer(Responder):
         self.horizon = horizon or models.pattern_of(self.model).horizon
         inputs, last = models.input_names(self.model), models.last_time(self.model)
         options = dataclasses.replace(options, inputs=options.inputs or list(map(str, inputs)))
-        target = saved.notes.get("target", "")
-        self.new_reader = functools.partial(LineReader, options, target, inputs, last)
+        target, step = saved.notes.get("target", ""), models.first_of(self.model).step
+        self.new_reader = functools.partial(LineReader, options, target, inputs, last, step)
         self.reader, self.is_guess = self.new_reader(), not (options.target or target)
         self.first_lines: list[tuple[int, str]] = []
         self.understood: set[int] = set()  # Of those.

@@ -1,5 +1,6 @@
 """Turn lines of JSON or CSV into a forecaster's readings."""
 
+import datetime as dt
 import itertools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -42,14 +43,15 @@ Line = tuple[int, str | None, Any, list[float]]  # Its number, key, stamp and nu
 class LineReader(records.Reader):
     """The first line that can be read settles the format and the fields.
 
-    `target`, `inputs` and `last_time` are the saved model's.
+    `target`, `inputs`, `last_time` and `step` are the saved model's.
     """
 
     def __init__(
-        self, options: ReadOptions, target: str, inputs: list[Hashable], last_time: Any
+        self, options: ReadOptions, target: str, inputs: list[Hashable], last_time: Any, step: Any
     ) -> None:
         super().__init__(options)
         self.target, self.learned_inputs, self.last_time = target, inputs, last_time
+        self.step = step.total_seconds() if isinstance(step, dt.timedelta) else None
         self.clock: stamps.TimeReader | None = None
         self.fields: Fields | None = None
         self.split: Callable[[str], Any] = records.split_json
@@ -60,7 +62,7 @@ class LineReader(records.Reader):
         if not (parsed and self.fields):
             return Batch([], [], [], [], None, np.zeros(0))
         numbers, keys, cells, values = map(list, zip(*parsed, strict=True))
-        times = self.clock.read(cells) if self.clock else None
+        times = self.clock.read(cells, keys) if self.clock else None
         batch = Batch(list(self.fields.inputs), numbers, keys, cells, times, np.array(values))
         if times is None or not times.hasnans:
             return batch
@@ -88,7 +90,9 @@ class LineReader(records.Reader):
             raise ValueError("it has no time, and the saved model goes by time. Give --time.")
         line = self._pick(number, row, fields)
         if fields.stamp:
-            self.clock = stamps.TimeReader(line[2], fields.time_name, self.options, self.last_time)
+            self.clock = stamps.TimeReader(
+                line[2], fields.time_name, self.options, self.last_time, self.step
+            )
         self.fields, self.understood = fields, True
         return line
 

@@ -1,17 +1,21 @@
 """The times of a stream's lines. A stamp is a cell, or a tuple of a date and a time of day."""
 
 import datetime as dt
+import math
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from streamrbf.cli.plant.sampling import seconds, seconds_at
 from streamrbf.cli.reading import ReadOptions
 from streamrbf.cli.reading.cells import TIMES, Kind, kind_of
 from streamrbf.cli.reading.columns import words_of
 from streamrbf.cli.reading.time_columns import is_time_name
 from streamrbf.cli.reading.times import NO_TIME, choose_parser, in_zone, per_second
 from streamrbf.cli.times_ahead import as_learned
+
+_HOUR = 3600.0
 
 
 def find_stamp(names: list[str], cells: list[Any], free: list[int], chosen: list[int]) -> list[int]:
@@ -44,47 +48,57 @@ def no_time(stamp: Any) -> str:
 
 
 class TimeReader:
-    """A first stamp settles the spelling. `last` is the model's latest time, or None."""
+    """A first stamp settles the spelling.
 
-    def __init__(self, first: Any, name: str, options: ReadOptions, last: Any) -> None:
+    `last` and `step` are the model's latest time and its step in seconds, or None.
+    """
+
+    def __init__(
+        self, first: Any, name: str, options: ReadOptions, last: Any, step: float | None
+    ) -> None:
         if isinstance(last, float) and not options.time_format and abs(last) < 1e7:
             options = replace(options, time_format="number")  # Never a spreadsheet's days.
         cells, quote = _table([first]), f"{as_written(first)!r:.60}"
         self.parse = choose_parser(cells, kind_of(cells.iat[0, 0]), name, options, quote)
-        self.zone, self.last = options.zone, last
+        self.zone, self.last, self.step = options.zone, last, step
+        self.before = seconds_at(last)  # The time of the line before.
+        self.paces: dict[Any, tuple[float, ...]] = {}  # Each series' latest time, and two gaps.
         if (times := self.parse(cells)).hasnans:
             raise ValueError(no_time(first))
         is_dated = isinstance(times, pd.DatetimeIndex)
         if last is not None and isinstance(last, dt.datetime) != is_dated:
             raise ValueError(f"{quote} is not the kind of time that the saved model has had.")
-        self.read([first])
+        as_learned(in_zone(times, self.zone), last, self.zone)
 
-    def read(self, stamps: list[Any]) -> pd.Index:
-        """Return NaT or NaN for a stamp that is not like the first."""
+    def read(self, stamps: list[Any], series: list[Any]) -> pd.Index:
+        """Return NaT or NaN for a stamp that is not like the first. `series` says whose each is."""
         times = self.parse(_table(stamps))
         if self.zone and isinstance(times, pd.DatetimeIndex) and times.tz is None:
-            times = _in_local_time(times, self.zone, self.last)
-        times = as_learned(in_zone(times, self.zone), self.last, self.zone)
-        if getattr(times, "tz", None) and times.notna().any():
-            self.last = times.dropna()[-1]
-        return times
+            times = self._in_local_time(times, series)
+        return as_learned(in_zone(times, self.zone), self.last, self.zone)
 
+    def _in_local_time(self, times: pd.DatetimeIndex, series: list[Any]) -> pd.DatetimeIndex:
+        """Take the second pass of the repeated hour if the lines jump back, or a series is due.
 
-def _in_local_time(times: pd.DatetimeIndex, zone: str, last: Any) -> pd.DatetimeIndex:
-    """In the hour that the clocks repeat, go by the time before.
-
-    Unlike one sensor's rows in a file, lines may share a time or come a little out of order.
-    """
-    first, second = (
-        times.tz_localize(zone, ambiguous=[summer] * len(times), nonexistent=pd.Timedelta("1h"))
-        for summer in (True, False)
-    )
-    chosen = first.to_series()
-    for at in (first != second).nonzero()[0]:
-        before = chosen.iloc[at - 1] if at else last
-        if getattr(before, "tzinfo", None) and before - first[at] > (second[at] - first[at]) / 4:
-            chosen.iloc[at] = second[at]
-    return pd.DatetimeIndex(chosen)
+        Unlike one sensor's rows in a file, lines may share a time or come a little out of order.
+        """
+        first, second = (
+            times.tz_localize(self.zone, [summer] * len(times), pd.Timedelta("1h"))
+            for summer in (True, False)
+        )
+        is_second, step = [], self.step or _HOUR / 2
+        start = seconds_at(self.last), step, step
+        passes = zip(series, seconds(first), seconds(second), times.notna(), strict=True)
+        for name, early, late, is_time in passes:
+            own, *gaps = self.paces.get(name, start)
+            # A silence is no step, so the shortest counts.
+            is_due = own + min(*gaps, self.step or math.inf) >= (early + late) / 2
+            is_second.append(is_due or self.before - early > (late - early) / 4)
+            if is_time:
+                self.before = late if is_second[-1] else early
+                gaps = [self.before - own, gaps[0]] if self.before > own else gaps
+                self.paces[name] = self.before, *gaps
+        return second.where(is_second, first)
 
 
 def _table(stamps: list[Any]) -> pd.DataFrame:

@@ -42,7 +42,7 @@ class TagAnswerer(Responder):
             self.lab = self.notes["target"]
         self.columns = list(dict.fromkeys(self.inputs + running_tag(self.notes)))
         self.tags = self.columns + [self.lab] * (self.lab is not None)
-        self.reader = TagReader(options, self.tags, self.model.last_time)
+        self.reader = TagReader(options, self.tags, self.model.last_time, self.notes.get("step"))
         self.sampler = sampler_in(self.notes) if "sampler" in self.notes else None
         self.rows: list[Message] = []
         self.readings: dict[str, list[tuple[float, float]]] = defaultdict(list)

@@ -45,9 +45,11 @@ class Roles(NamedTuple):
 class TagReader(records.Reader):
     """Lines may come from several sources, each with its own fields and spelling of times."""
 
-    def __init__(self, options: ReadOptions, tags: list[str], last: Any) -> None:
+    def __init__(
+        self, options: ReadOptions, tags: list[str], last: Any, step: float | None
+    ) -> None:
         super().__init__(options)
-        self.tags, self.last, self.quality = tags, last, Quality()
+        self.tags, self.last, self.step, self.quality = tags, last, step, Quality()
         self.roles: dict[tuple[str, ...], Roles] = {}
         self.clocks: dict[Any, stamps.TimeReader] = {}
         self.untimed: dict[Any, dict[int, Any]] = {}  # Stamps to read, by spelling and line.
@@ -58,7 +60,8 @@ class TagReader(records.Reader):
         messages = {message.line: message for message in self.parse_each(lines, self._message)}
         untimed, self.untimed = self.untimed, {}
         for spelling, own in untimed.items():
-            self.like = times = self.clocks[spelling].read(list(own.values()))
+            series = [(messages[line].is_row or tuple(messages[line].values)) for line in own]
+            self.like = times = self.clocks[spelling].read(list(own.values()), series)
             for line, time, failed in zip(own, seconds(times).tolist(), times.isna(), strict=True):
                 messages[line] = messages[line]._replace(time=time)
                 if failed:
@@ -146,5 +149,7 @@ class TagReader(records.Reader):
         text = str(stamps.as_written(stamp)).strip()
         spelling = type(stamp) is tuple, text.replace(".", "", 1).isdigit(), bool(ZONE.search(text))
         if spelling not in self.clocks:
-            self.clocks[spelling] = stamps.TimeReader(stamp, name, self.options, self.last)
+            self.clocks[spelling] = stamps.TimeReader(
+                stamp, name, self.options, self.last, self.step
+            )
         self.untimed.setdefault(spelling, {})[line] = stamp
