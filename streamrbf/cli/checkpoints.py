@@ -34,6 +34,7 @@ class Saved:
     def read_options(self, **given: Any) -> ReadOptions:
         """The zone and the codes for no reading hold for all of a model's input, so they last."""
         given |= {name: self.setting(name, given[name]) for name in ("zone", "missing")}
+        given["codes"] = self.notes.setdefault("codes", {})
         return ReadOptions(**{name: value for name, value in given.items() if value is not None})
 
     def target(self, given: str | None) -> str:

@@ -10,7 +10,13 @@ import typer
 from streamrbf.cli.messages import printable
 
 _LISTED = 12
-_NOTES = {"target": "Target", "running": "Runs while", "zone": "Time zone"}
+_NOTES = {
+    "target": "Target",
+    "running": "Runs while",
+    "zone": "Time zone",
+    "missing": "Given as missing",
+    "codes": "Codes for no reading",
+}
 _FACTS = {
     "keys": "Sensors",
     "n_steps": "Steps passed",

@@ -443,3 +443,46 @@ def test_an_hourly_plant_keeps_the_repeated_hour(command, historian):
         Path("model").write_bytes(saved)
         found = answers(command(STREAM, stdin=as_json(lines)), "time")
         assert found == [[time.isoformat()] for time in times[50:]]
+
+
+@pytest.mark.parametrize("codes", [[-200], [9999], [-999.9, -99]])
+def test_a_logger_s_code_is_no_reading(command, tank, codes):
+    for column, rows in (("level", [0, 20, 21, 50]), ("flow", [30, 31, 32, 33])):
+        tank.loc[rows, column] = codes * (4 // len(codes))
+    options = "--target level --inputs flow"
+    blank = command(
+        f"stream --checkpoint blank {options}", stdin=as_json(tank.replace(codes, None))
+    )
+    found = command(f"{STREAM} {options}", stdin=as_json(tank))
+    assert found.out == blank.out and f"Took {codes[0]} in 'level'" in found.err
+    kept = command(f"stream --checkpoint kept {options} --missing none", stdin=as_json(tank))
+    assert answers(kept, "value")[0] == [codes[0]]
+
+
+@pytest.mark.parametrize(
+    "values", [range(990, 1010), range(0, -300, -20), [0, 999] * 9, range(-90, -110, -1)]
+)
+def test_a_code_among_ordinary_values_is_a_reading(command, values):
+    result = command(STREAM, stdin="\n".join(map(str, values)))
+    assert answers(result, "value") == [[value] for value in values]
+
+
+def test_a_model_keeps_the_codes_of_each_column(command, tank):
+    tank = tank.assign(flow=tank.index % 9 + 995.0)
+    tank.loc[[50, 300, 302], "level"] = 999
+    tank[:300].to_csv("log.csv", index=False)
+    command("forecast log.csv --target level --inputs flow --save model")
+    assert read_notes("model")["codes"] == {"level": [999]}
+    assert answers(command(STREAM, stdin=as_json(tank[300:302])), "value")[0] == [None]
+    tank[302:304].to_csv("log.csv", index=False)
+    assert "took 999 as no reading in 1 cell" in command("forecast log.csv --load model").err
+
+
+def test_a_plant_s_code_raises_no_alarm(command, later_rows):
+    saved, is_out = Path("model").read_bytes(), later_rows.index % 10 > 6
+    blank = command(
+        STREAM, stdin=as_json(later_rows.assign(PI103=later_rows["PI103"].mask(is_out)))
+    )
+    Path("model").write_bytes(saved)
+    coded = later_rows.assign(PI103=later_rows["PI103"].mask(is_out, -9999))
+    assert command(STREAM, stdin=as_json(coded)).out == blank.out

@@ -1,12 +1,16 @@
 """Which fields of a stream's lines are meant, and what their cells say."""
 
 import math
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from streamrbf.cli.live.stamps import find_stamp
+from streamrbf.cli.messages import say
 from streamrbf.cli.reading import ReadOptions, find_column
 from streamrbf.cli.reading.cells import (
     NO_READING,
@@ -16,9 +20,11 @@ from streamrbf.cli.reading.cells import (
     kind_of,
     tidy,
 )
-from streamrbf.cli.reading.codes import missing_codes
+from streamrbf.cli.reading.codes import FEWEST_LEVELS, USUAL, finds_codes, judge, missing_codes
 from streamrbf.cli.reading.columns import find_inputs, is_same_name
 from streamrbf.cli.reading.numbers import parse_number
+
+_RECENT = 500  # Readings of a field, by which a code is told.
 
 
 @dataclass(frozen=True)
@@ -82,16 +88,38 @@ class CellReader:
     def __init__(self, options: ReadOptions) -> None:
         self.codes = frozenset(missing_codes(options).tolist())
         self.words = NO_READING | {tidy(code).lower() for code in options.missing}
-        self.decimal = options.decimal
+        self.options, self.decimal = options, options.decimal
+        self.usual = frozenset(USUAL if finds_codes(options) else ())
+        self.recent: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_RECENT))
+        self.reported: set[tuple[str, float]] = set()
 
-    def number(self, cell: Any) -> float:
+    def number(self, cell: Any, name: str) -> float:
         try:
             if self.decimal == "," and type(cell) is str:
                 raise ValueError
             value = float(cell)
         except (TypeError, ValueError, OverflowError):
             value = self._unusual_number(cell)
-        return value if math.isfinite(value) and value not in self.codes else math.nan
+        if not math.isfinite(value) or value in self.codes:
+            return math.nan
+        if value in self.usual:
+            return math.nan if self._is_code(value, name) else value
+        self.recent[name].append(value)
+        return value
+
+    def _is_code(self, code: float, name: str) -> bool:
+        """Judge as in a file, by the readings so far.
+
+        While those are too few, it is a code unless one comes halfway to it. 999 is then left
+        alone, as it is also an air pressure.
+        """
+        rest = np.array(self.recent[name])
+        is_early = len(rest) < FEWEST_LEVELS and not 0 < code < 1000
+        is_code = judge(code, rest, name, self.options) or (is_early and all(rest / code < 0.5))
+        if is_code and (name, code) not in self.reported:
+            self.reported.add((name, code))
+            say(f"Took {code:g} in {name!r} as no reading (--missing none keeps it).")
+        return is_code
 
     def _unusual_number(self, cell: Any) -> float:
         text = tidy(str(cell)).lower()

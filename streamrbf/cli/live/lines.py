@@ -99,9 +99,9 @@ class LineReader(records.Reader):
     def _pick(self, line: int, row: dict[str, Any], fields: Fields) -> Line:
         number = self.cells.number
         try:
-            numbers = [number(row[fields.target])]
-            for place in fields.inputs.values():
-                numbers.append(number(row.get(place)))
+            numbers = [number(row[fields.target], self.target or fields.target_name)]
+            for name, place in fields.inputs.items():
+                numbers.append(number(row.get(place), str(name)))
             key = None if fields.key is None else _key(row[fields.key])
             return line, key, fields.stamp and fields.stamp(row), numbers
         except KeyError as error:

@@ -133,12 +133,12 @@ class TagReader(records.Reader):
             self.quality.note(record[roles.quality])
             if not self.quality.is_good(record[roles.quality]):
                 return dict.fromkeys(cells, math.nan)
-        return {tag: self._reading(cell) for tag, cell in cells.items()}
+        return {tag: self._reading(cell, tag) for tag, cell in cells.items()}
 
-    def _reading(self, cell: Any) -> float:
+    def _reading(self, cell: Any, tag: str) -> float:
         """A historian writes words such as "Bad Input" for a reading that it lacks."""
         try:
-            return self.cells.number(cell)
+            return self.cells.number(cell, tag)
         except ValueError:
             is_text = isinstance(cell, str) and kind_of(cell) is Kind.TEXT
             if is_text and not any(map(str.isdigit, cell)):

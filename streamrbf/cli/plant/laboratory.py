@@ -83,8 +83,8 @@ def from_file(
     try:
         table, at = _one_analysis(read_table(path, options), options, saved)
         notes: list[str] = []
-        values = pd.DataFrame({"result": read_numbers(table, at, options, notes)})
-        values = without_codes(values, options, notes)["result"]
+        values = pd.DataFrame({saved.notes["target"]: read_numbers(table, at, options, notes)})
+        values = without_codes(values, options, notes).iloc[:, 0]
         for note in notes:
             say(f"In {path}: {note}.")
         if values.isna().all():

@@ -2,7 +2,7 @@
 
 import zoneinfo
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 class InputError(ValueError):
@@ -15,7 +15,11 @@ class NoRows(InputError):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field is the command-line option of the same name, which `arguments.py` describes."""
+    """Each field is the command-line option of the same name, which `arguments.py` describes.
+
+    `codes` is none: it has the codes for no reading that were found in each column. Readers add
+    to it.
+    """
 
     target: str = ""
     inputs: Sequence[str] = ()
@@ -28,6 +32,7 @@ class ReadOptions:
     sheet: str | None = None
     encoding: str | None = None
     zone: str | None = None
+    codes: dict[str, list[float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
