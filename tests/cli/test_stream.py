@@ -326,6 +326,7 @@ ROWS = {
     "any name for the time": lambda t: t.rename(columns={"time": "when"}).to_csv(index=False),
     "a date and a time": lambda t: apart(t).to_csv(index=False),
     "a compact date": lambda t: apart(t).to_csv(index=False).replace("2025-03-01", "20250301"),
+    "a compact time": lambda t: as_json(apart(t).assign(date=20250301, time=range(1000, 1020))),
     "another order after a restart": lambda t: t[:9].to_csv() + t[9:].iloc[:, ::-1].to_csv(),
 }
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -58,7 +59,8 @@ class TimeReader:
     ) -> None:
         if isinstance(last, float) and not options.time_format and abs(last) < 1e7:
             options = replace(options, time_format="number")  # Never a spreadsheet's days.
-        cells, quote = _table([first]), f"{as_written(first)!r:.60}"
+        self.has_format = options.time_format is not None
+        cells, quote = self._table([first]), f"{as_written(first)!r:.60}"
         self.parse = choose_parser(cells, kind_of(cells.iat[0, 0]), name, options, quote)
         self.zone, self.last, self.step = options.zone, last, step
         self.before = seconds_at(last)  # The time of the line before.
@@ -72,7 +74,7 @@ class TimeReader:
 
     def read(self, stamps: list[Any], series: list[Any]) -> pd.Index:
         """Return NaT or NaN for a stamp that is not like the first. `series` says whose each is."""
-        times = self.parse(_table(stamps))
+        times = self.parse(self._table(stamps))
         if self.zone and isinstance(times, pd.DatetimeIndex) and times.tz is None:
             times = self._in_local_time(times, series)
         return as_learned(in_zone(times, self.zone), self.last, self.zone)
@@ -100,8 +102,12 @@ class TimeReader:
                 self.paces[name] = self.before, *gaps
         return second.where(is_second, first)
 
-
-def _table(stamps: list[Any]) -> pd.DataFrame:
-    columns = zip(*stamps, strict=True) if type(stamps[0]) is tuple else [stamps]
-    texts = ([str(cell).strip() for cell in column] for column in columns)
-    return pd.DataFrame(dict(enumerate(texts)), dtype=object)
+    def _table(self, stamps: list[Any]) -> pd.DataFrame:
+        columns = zip(*stamps, strict=True) if type(stamps[0]) is tuple else [stamps]
+        texts = [[str(cell).strip() for cell in column] for column in columns]
+        if len(texts) == 2 and not self.has_format:  # 940 is 09:40.
+            texts[1] = [
+                re.sub(r"^(\d\d)(\d\d)$", r"\1:\2", text.zfill(4)) if text.isdigit() else text
+                for text in texts[1]
+            ]
+        return pd.DataFrame(dict(enumerate(texts)), dtype=object)
