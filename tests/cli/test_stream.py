@@ -487,3 +487,18 @@ def test_a_plant_s_code_raises_no_alarm(command, later_rows):
     Path("model").write_bytes(saved)
     coded = later_rows.assign(PI103=later_rows["PI103"].mask(is_out, -9999))
     assert command(STREAM, stdin=as_json(coded)).out == blank.out
+
+
+@pytest.mark.parametrize(
+    "name, good, bad", [("Quality", "Good", "Bad"), ("q", 192, 0), ("Questionable", False, True)]
+)
+def test_a_reading_of_bad_quality_is_missing(command, later_rows, name, good, bad):
+    is_bad, saved = later_rows.index % 10 > 6, Path("model").read_bytes()
+    blank = later_rows.assign(PI103=later_rows["PI103"].mask(is_bad))
+    marked = blank.fillna(0).assign(**{f"PI103 {name}": [bad if one else good for one in is_bad]})
+    found = []
+    for number, rows in enumerate((blank, marked)):
+        Path("model").write_bytes(saved)
+        runs = STREAM, f"stream --checkpoint {number} --target PI103"
+        found.append([command(run, stdin=rows.to_csv(index=False)).out for run in runs])
+    assert found[0] == found[1]

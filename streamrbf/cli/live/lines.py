@@ -54,6 +54,7 @@ class LineReader(records.Reader):
         self.step = step.total_seconds() if isinstance(step, dt.timedelta) else None
         self.clock: stamps.TimeReader | None = None
         self.fields: Fields | None = None
+        self.marks: dict[str, str] = {}  # The field of each one's quality.
         self.split: Callable[[str], Any] = records.split_json
 
     def read(self, lines: records.Lines) -> Batch:
@@ -88,6 +89,7 @@ class LineReader(records.Reader):
         check_inputs(self.learned_inputs, list(fields.inputs))
         if self.last_time is not None and not fields.stamp and self.options.time is None:
             raise ValueError("it has no time, and the saved model goes by time. Give --time.")
+        self.marks = records.find_qualities(list(row), [fields.target, *fields.inputs.values()])
         line = self._pick(number, row, fields)
         if fields.stamp:
             self.clock = stamps.TimeReader(
@@ -98,6 +100,9 @@ class LineReader(records.Reader):
 
     def _pick(self, line: int, row: dict[str, Any], fields: Fields) -> Line:
         number = self.cells.number
+        for place, mark in self.marks.items():
+            if place in row and not self.is_good(row, mark):
+                row[place] = None
         try:
             numbers = [number(row[fields.target], self.target or fields.target_name)]
             for name, place in fields.inputs.items():

@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from streamrbf.cli.live.fields import CellReader
@@ -12,6 +12,7 @@ from streamrbf.cli.reading.cells import VALUES, Kind, kind_of
 from streamrbf.cli.reading.columns import is_same_name
 from streamrbf.cli.reading.layout import filled_width, find_layout
 from streamrbf.cli.reading.log import label_of
+from streamrbf.cli.reading.quality import Quality, quality_columns
 
 MAX_LINE = 1_000_000  # Characters.
 SILENCE = "seconds without a change"  # A source's own line, so that time passes in a steady plant.
@@ -31,6 +32,7 @@ class Reader:
         self.is_settled = False  # Whether a row has been read under the latest names.
         self.headers: list[str] = []  # The lines of words above it: titles, names and units.
         self.separator: str | None = None
+        self.qualities: dict[str, Quality] = {}
         self.bad: list[tuple[int, str]] = []
         self.understood = False  # Whether any line has had a reading.
 
@@ -69,6 +71,12 @@ class Reader:
             raise ValueError(f"it has {len(cells)} cells, and the table has {width} columns.")
         return dict(zip(self.labels, cells, strict=False))
 
+    def is_good(self, row: dict[str, Any], name: str) -> bool:
+        """Whether the row's field of this name marks a reading as good."""
+        quality = self.qualities.get(name) or self.qualities.setdefault(name, Quality(name))
+        quality.note(row.get(name))
+        return quality.is_good(row.get(name))
+
     def _has_names(self, text: str) -> bool:
         """Whether it is a line of words with two of the known names."""
         for separator in (self.separator, find_separator(text, self.options.decimal)):
@@ -100,6 +108,12 @@ class Reader:
         names = [self._as_known(name) for name in self.names]
         self.labels = [label_of(names, at) for at in range(len(names))]
         return True
+
+
+def find_qualities(names: list[str], used: Container[str]) -> dict[str, str]:
+    """Return the field of each one's quality, unless that is `used` as a reading."""
+    found = quality_columns(names).items()
+    return {names[own]: names[at] for own, at in found if names[at] not in used}
 
 
 def is_json(text: str) -> bool:

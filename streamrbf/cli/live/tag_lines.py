@@ -15,7 +15,7 @@ from streamrbf.cli.plant.sampling import seconds
 from streamrbf.cli.reading import ReadOptions
 from streamrbf.cli.reading.cells import Kind, kind_of
 from streamrbf.cli.reading.columns import is_same_name, words_of
-from streamrbf.cli.reading.quality import QUALITY, VALUE, Quality
+from streamrbf.cli.reading.quality import QUALITY, VALUE
 from streamrbf.cli.reading.times import ZONE
 
 _SAMPLED = re.compile(rf"(?:{SAMPLED.pattern}).*(?<!id)(?<!no)(?<!point)")
@@ -40,6 +40,7 @@ class Roles(NamedTuple):
     tag: str | None
     value: str | None
     quality: str | None
+    marks: dict[str, str]  # In a whole row, the field of each one's own quality.
 
 
 class TagReader(records.Reader):
@@ -49,7 +50,7 @@ class TagReader(records.Reader):
         self, options: ReadOptions, tags: list[str], last: Any, step: float | None
     ) -> None:
         super().__init__(options)
-        self.tags, self.last, self.step, self.quality = tags, last, step, Quality()
+        self.tags, self.last, self.step = tags, last, step
         self.roles: dict[tuple[str, ...], Roles] = {}
         self.clocks: dict[Any, stamps.TimeReader] = {}
         self.untimed: dict[Any, dict[int, Any]] = {}  # Stamps to read, by spelling and line.
@@ -119,20 +120,20 @@ class TagReader(records.Reader):
         tag = named(TAG, self.options.key) or named(None, "topic")
         value, quality = named(VALUE), named(QUALITY)
         # A whole row's status may be that of the plant.
-        return Roles(time, tag, value, quality if (tag and value) or quality == "quality" else None)
+        quality = quality if (tag and value) or quality == "quality" else None
+        return Roles(time, tag, value, quality, records.find_qualities(list(record), self.tags))
 
     def _values(self, record: dict[str, Any], roles: Roles) -> dict[str, float]:
         if roles.tag and roles.value:
             pairs = [(str(record[roles.tag]), record[roles.value])]
         else:
+            record |= {own: None for own, by in roles.marks.items() if not self.is_good(record, by)}
             pairs = [(name, cell) for name, cell in record.items() if name not in roles.time]
         cells = {tag: cell for name, cell in pairs if (tag := self.tag_of(name))}
         if not (cells or (roles.tag and roles.value)) and (pairs or not roles.time):
             raise ValueError(f"it has none of the tags {self.tags[:8]}.")
-        if roles.quality:
-            self.quality.note(record[roles.quality])
-            if not self.quality.is_good(record[roles.quality]):
-                return dict.fromkeys(cells, math.nan)
+        if roles.quality and not self.is_good(record, roles.quality):
+            return dict.fromkeys(cells, math.nan)
         return {tag: self._reading(cell, tag) for tag, cell in cells.items()}
 
     def _reading(self, cell: Any, tag: str) -> float:

@@ -23,7 +23,8 @@ _OPC_GOOD = range(192, 220)
 class Quality:
     """Tells good readings from bad ones. Historians disagree on codes, so the usual one is good."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "") -> None:
+        self.marks_doubt = "questionable" in name.lower()
         self.seen: Counter[float] = Counter()
 
     def note(self, cell: Any, times: int = 1) -> None:
@@ -31,6 +32,8 @@ class Quality:
             self.seen[code] += times
 
     def is_good(self, cell: Any) -> bool:
+        if self.marks_doubt:
+            return str(cell).lower() not in ("true", "1", "1.0")
         if (code := _code(cell)) is None:
             return cell is None or cell != cell or bool(_GOOD.fullmatch(tidy(str(cell)).lower()))
         if any(seen in _OPC_GOOD for seen in self.seen):
@@ -45,13 +48,12 @@ def _code(cell: Any) -> float | None:
 def good_rows(table: Table, at: int | None) -> np.ndarray:
     if at is None:
         return np.ones(len(table.cells), dtype=bool)
-    (positions, distinct), quality = pd.factorize(table.cells[at], use_na_sentinel=False), Quality()
-    name = table.names[at]
+    positions, distinct = pd.factorize(table.cells[at], use_na_sentinel=False)
+    quality = Quality(name := table.names[at])
     for cell, times in zip(distinct, np.bincount(positions), strict=True):
         quality.note(cell, times)
-    if "questionable" in name.lower():
-        return ~np.isin([str(cell).lower() for cell in distinct], ["true", "1", "1.0"])[positions]
-    if not (good := np.array([quality.is_good(cell) for cell in distinct])[positions]).any():
+    good = np.array([quality.is_good(cell) for cell in distinct])[positions]
+    if not (good.any() or quality.marks_doubt):
         raise InputError(
             f"Column {name or at + 1!r} marks no reading as good. It has {list(distinct[:5])}. "
             "If it is no quality, give it another name."
