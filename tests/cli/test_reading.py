@@ -255,6 +255,21 @@ def test_a_blank_line_in_a_lone_column_is_a_missing_reading(read):
         read("level\n1\n2\n\n4\nx\n5\n6\n")
 
 
+@pytest.mark.parametrize(
+    "spelling", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t", "quoting": 1}]
+)
+@pytest.mark.parametrize("order", ["time flow level", "time rain flow level", "level time flow"])
+def test_columns_follow_a_header_that_comes_again(read, tank, order, spelling):
+    tank = tank[:60].assign(rain=7.5)
+    parts = tank[:20], tank[20:30][order.split()], tank[30:]
+    log = read("".join(part.to_csv(index=False, **spelling) for part in parts), inputs=["flow"])
+    assert log.values.equals(tank[["level", "flow"]]) and log.gaps == 0
+
+
+def test_a_column_may_have_several_codes(read):
+    assert read("level\n1\n-200\n2\n3\n-999\n4\n5\n").target.dropna().tolist() == [1, 2, 3, 4, 5]
+
+
 def test_a_code_among_ordinary_values_is_a_reading(read):
     assert read("level\n-200\n-150\n-90\n0\n40\n100\n").target.count() == 6
     assert read("level\n999\n0\n0\n999\n0\n0\n").target.count() == 6

@@ -13,7 +13,7 @@ from typing import TextIO
 import pandas as pd
 
 from streamrbf.cli.reading.cells import NO_READING, TIMES, VALUES, Kind, decimal_sign, kind_of
-from streamrbf.cli.reading.columns import find_column
+from streamrbf.cli.reading.columns import find_column, words_of
 from streamrbf.cli.reading.layout import HEAD_ROWS, Layout, Table, filled_width, find_layout
 from streamrbf.cli.reading.options import InputError, ReadOptions
 
@@ -161,7 +161,23 @@ def _read_cells(file: _TextFile, layout: Layout, options: ReadOptions) -> pd.Dat
         _refuse_long_rows(file, width)
     if file.separator == _SPACES and cells[width - 1].isna().any():
         cells = _realign(file, cells)
-    return cells
+    return _follow_names(file, cells, layout.names)
+
+
+def _follow_names(file: _TextFile, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """After a restart, a logger may write its names and its columns in another order."""
+    words = cells.select_dtypes(exclude="number")
+    if not words.isin(names).any(axis=None):
+        return cells
+    places = {words_of(name): at for at, name in enumerate(names) if name}
+    cells, orders = cells.astype(object), {}
+    for label, (_, row) in enumerate(file.rows()):
+        order = {places[name]: at for at, name in enumerate(map(words_of, row)) if name in places}
+        if len(order) > 1 and not any(kind_of(cell) in VALUES for cell in row):
+            orders[label] = [order.get(at, -1) for at in range(len(names))]
+    for start, end in pairwise([*orders, len(cells)]):
+        cells.iloc[start:end] = cells.iloc[start:end].reindex(columns=orders[start]).to_numpy()
+    return cells.drop(index=list(orders)).infer_objects()
 
 
 def _refuse_long_rows(file: _TextFile, width: int) -> None:
