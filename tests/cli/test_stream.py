@@ -502,3 +502,7 @@ def test_a_reading_of_bad_quality_is_missing(command, later_rows, name, good, ba
         runs = STREAM, f"stream --checkpoint {number} --target PI103"
         found.append([command(run, stdin=rows.to_csv(index=False)).out for run in runs])
     assert found[0] == found[1]
+
+
+def test_a_field_that_is_only_named_quality_hides_no_reading(command):
+    assert answers(command(STREAM, stdin="value,quality\n1,87\n2,high\n"), "value") == [[1], [2]]

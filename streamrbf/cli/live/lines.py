@@ -100,9 +100,7 @@ class LineReader(records.Reader):
 
     def _pick(self, line: int, row: dict[str, Any], fields: Fields) -> Line:
         number = self.cells.number
-        for place, mark in self.marks.items():
-            if place in row and not self.is_good(row, mark):
-                row[place] = None
+        self.blank_bad(row, self.marks)
         try:
             numbers = [number(row[fields.target], self.target or fields.target_name)]
             for name, place in fields.inputs.items():

@@ -17,6 +17,7 @@ from streamrbf.cli.reading.quality import Quality, quality_columns
 MAX_LINE = 1_000_000  # Characters.
 SILENCE = "seconds without a change"  # A source's own line, so that time passes in a steady plant.
 _MOST_HEADERS = 20
+_BAD = re.compile(r"\s*(?:bad|uncertain|true)", re.I)
 _FIGURES = re.compile(r"[-+\d.,:/ ]*\d")  # A quick sign that a cell is no name.
 Lines = Iterable[tuple[int, str]]  # With their numbers.
 
@@ -33,6 +34,7 @@ class Reader:
         self.headers: list[str] = []  # The lines of words above it: titles, names and units.
         self.separator: str | None = None
         self.qualities: dict[str, Quality] = {}
+        self.heeded: set[str] = set()  # Of those.
         self.bad: list[tuple[int, str]] = []
         self.understood = False  # Whether any line has had a reading.
 
@@ -76,6 +78,14 @@ class Reader:
         quality = self.qualities.get(name) or self.qualities.setdefault(name, Quality(name))
         quality.note(row.get(name))
         return quality.is_good(row.get(name))
+
+    def blank_bad(self, row: dict[str, Any], marks: dict[str, str]) -> None:
+        """A field may only be named like a quality, so it counts once it has spoken like one."""
+        for own, name in marks.items():
+            if (is_good := self.is_good(row, name)) or _BAD.match(str(row.get(name))):
+                self.heeded.add(name)
+            if not is_good and name in self.heeded and own in row:
+                row[own] = None
 
     def _has_names(self, text: str) -> bool:
         """Whether it is a line of words with two of the known names."""

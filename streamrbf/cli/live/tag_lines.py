@@ -127,7 +127,7 @@ class TagReader(records.Reader):
         if roles.tag and roles.value:
             pairs = [(str(record[roles.tag]), record[roles.value])]
         else:
-            record |= {own: None for own, by in roles.marks.items() if not self.is_good(record, by)}
+            self.blank_bad(record, roles.marks)
             pairs = [(name, cell) for name, cell in record.items() if name not in roles.time]
         cells = {tag: cell for name, cell in pairs if (tag := self.tag_of(name))}
         if not (cells or (roles.tag and roles.value)) and (pairs or not roles.time):
