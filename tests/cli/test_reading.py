@@ -266,6 +266,13 @@ def test_columns_follow_a_header_that_comes_again(read, tank, order, spelling):
     assert log.values.equals(tank[["level", "flow"]]) and log.gaps == 0
 
 
+@pytest.mark.parametrize("cut", [5, 25])
+def test_a_header_may_come_again_reversed_and_in_capitals(read, tank, cut):
+    later = tank[cut:30].iloc[:, ::-1].rename(columns=str.upper)
+    log = read(tank[:cut].to_csv(index=False) + later.to_csv(index=False))
+    assert log.target.tolist() == tank["level"][:30].tolist()
+
+
 def test_a_column_may_have_several_codes(read):
     assert read("level\n1\n-200\n2\n3\n-999\n4\n5\n").target.dropna().tolist() == [1, 2, 3, 4, 5]
 

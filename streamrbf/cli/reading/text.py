@@ -62,12 +62,19 @@ def read_text(path: Path, content: bytes, options: ReadOptions) -> Table:
     numbered = list(_split(lines, separator))
     quoted = all(line.startswith('"') for line in lines[1:] if line.strip())
     layout = find_layout([row for _, row in numbered], separator == _SPACES, quoted)
-    data = numbered[len(layout.above) :]
+    # Rows under an earlier header, whose time stood elsewhere, are no preamble.
+    headers = [at for at, row in enumerate(layout.above) if _order_of(row, layout.names)]
+    between = layout.above[headers[0] : headers[-1]] if headers else []
+    is_data = any(kind_of(cell) in TIMES for cell in chain(*between))
+    data = numbered[headers[0] if is_data else len(layout.above) :]
     # A spreadsheet saves a lone column's empty cell as a blank line. Double spacing is not that.
     filled = [line for line, row in data if filled_width(row)]
     counts_blanks = len(layout.names) == 1 and any(b - a == 1 for a, b in pairwise(filled))
     file = _TextFile(path, content, separator, data[0][0] - 1, counts_blanks)
-    return Table(**vars(layout), cells=_read_cells(file, layout, options), place=file.place)
+    cells = _read_cells(file, layout, options)
+    if is_data or _holds_names(cells, layout.names):
+        cells = _follow_names(file, cells, layout.names)
+    return Table(**vars(layout), cells=cells, place=file.place)
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -161,23 +168,37 @@ def _read_cells(file: _TextFile, layout: Layout, options: ReadOptions) -> pd.Dat
         _refuse_long_rows(file, width)
     if file.separator == _SPACES and cells[width - 1].isna().any():
         cells = _realign(file, cells)
-    return _follow_names(file, cells, layout.names)
+    return cells
+
+
+def _holds_names(cells: pd.DataFrame, names: list[str]) -> bool:
+    spellings = [spell(name) for name in names for spell in (str, str.lower, str.upper, str.title)]
+    return bool(cells.select_dtypes(exclude="number").isin(spellings).any(axis=None))
 
 
 def _follow_names(file: _TextFile, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """After a restart, a logger may write its names and its columns in another order."""
-    words = cells.select_dtypes(exclude="number")
-    if not words.isin(names).any(axis=None):
-        return cells
-    places = {words_of(name): at for at, name in enumerate(names) if name}
-    cells, orders = cells.astype(object), {}
-    for label, (_, row) in enumerate(file.rows()):
-        order = {places[name]: at for at, name in enumerate(map(words_of, row)) if name in places}
-        if len(order) > 1 and not any(kind_of(cell) in VALUES for cell in row):
-            orders[label] = [order.get(at, -1) for at in range(len(names))]
+    rows = enumerate(row for _, row in file.rows())
+    orders = {label: order for label, row in rows if (order := _order_of(row, names))}
+    cells = cells.astype(object)
     for start, end in pairwise([*orders, len(cells)]):
         cells.iloc[start:end] = cells.iloc[start:end].reindex(columns=orders[start]).to_numpy()
     return cells.drop(index=list(orders)).infer_objects()
+
+
+def _order_of(row: list[str], names: list[str]) -> list[int]:
+    """Return where a header has each name, or -1. Any other row gives nothing."""
+    if any(kind_of(cell) in VALUES for cell in row):
+        return []
+    found, wanted = ([words_of(name) for name in some] for some in (row, names))
+    if len({*found} & {*wanted} - {""}) < 2:
+        return []
+    places = {name: at for at, name in enumerate(found)}
+    # Names that are empty or alike tell nothing, so those columns stay.
+    return [
+        places.get(name, -1) if name and wanted.count(name) == 1 else at
+        for at, name in enumerate(wanted)
+    ]
 
 
 def _refuse_long_rows(file: _TextFile, width: int) -> None:
