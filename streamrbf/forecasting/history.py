@@ -25,6 +25,12 @@ def earlier(state: Forecaster, lags: Vector) -> Vector:
 
 
 @inlined
+def signal_at(state: Forecaster, lag: int) -> float:
+    """Return the signal so many ticks ago."""
+    return state.signal[(state.tick - lag) % state.plan.history] if lag < state.span else math.nan
+
+
+@inlined
 def reading(state: Forecaster, lag: int) -> float:
     """Return the series as it was read, so many ticks ago."""
     slot = (state.tick - lag) % state.plan.history

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from streamrbf.forecasting.chances import chances
 from streamrbf.forecasting.clock import on_business_days
 from streamrbf.forecasting.cycles import settle_cycles
-from streamrbf.forecasting.distribution import chances, forecast, quantiles
+from streamrbf.forecasting.distribution import forecast, quantiles
 from streamrbf.forecasting.review import learn, replay
 from streamrbf.forecasting.state import Forecaster
 from streamrbf.forecasting.timeline import move_on

@@ -8,7 +8,7 @@ import math
 
 from streamrbf.forecasting.bounds import forget_extremes
 from streamrbf.forecasting.profiles import STEP_SIZE
-from streamrbf.forecasting.state import TINY, Forecaster
+from streamrbf.forecasting.state import ANGLE, TINY, Forecaster
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.linalg import clip, fill
 from streamrbf.jit.lowering import empty
@@ -18,6 +18,15 @@ TRIAL = 32  # Readings.
 FOR_UNIT, FOR_FREE_GAIN = 3.0, 10.0  # The evidence that these need over a new zero, in nats.
 # The sums of the readings and their steps, the same of what was foreseen, and the signal's habits.
 N, READ, MOVED, FORESEEN, EXPECTED, LAST_FORESEEN, NOISE, LARGEST = range(8)
+
+
+@inlined
+def as_read(state: Forecaster, signal: float) -> float:
+    """Return a value of the signal in the readings' units."""
+    plan, value = state.plan, state.screen.offset + state.screen.gain * signal
+    if plan.kind == ANGLE:
+        return plan.lowest + (value - plan.lowest) % (plan.highest - plan.lowest)
+    return value
 
 
 @inlined

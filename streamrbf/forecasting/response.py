@@ -146,6 +146,8 @@ def learn_response(state: Forecaster, value: float) -> None:
 def future_effects(state: Forecaster, future: Array, out: Array) -> None:
     """Write the effect at each step ahead. `future` has a row a step, and NaN keeps a value."""
     inputs, n = state.inputs, state.plan.n_ahead
+    if not n:
+        return
     averages, terms = zeros(n, LANES), zero_row(len(inputs.baseline))
     for i in range(n):
         copy(inputs.now[i], averages[i])

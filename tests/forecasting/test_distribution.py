@@ -17,6 +17,9 @@ SERIES = {
     "noisy level": lfilter([1], [1, -0.97], RANDOM.normal(size=N)) + RANDOM.normal(0, 2, N),
     "demand": DEMAND,
 }
+STARTS = np.maximum.accumulate(np.arange(7000) * (RANDOM.random(7000) < 0.15))
+TOTALS = 1 + RANDOM.poisson(2, 7000).cumsum() + np.arange(7000.0)
+LOPSIDED = {"run that starts again": TOTALS - np.r_[0, TOTALS][STARTS]}
 
 
 def answers(y, ask, every=7):
@@ -34,15 +37,16 @@ def test_quantiles_hold_their_levels_and_never_cross(name):
     assert np.abs(under.mean(axis=(0, 2)) - LEVELS).max() < 0.04
 
 
-@pytest.mark.parametrize("name", SERIES)
+@pytest.mark.parametrize("name", SERIES | LOPSIDED)
 @pytest.mark.parametrize("share", [0.6, 0.95])
 def test_chances_are_those_of_passing_by_each_step(name, share):
     def ask(model):
         low, high = np.quantile(model.readings[-100:], [1 - share, share])
         return [np.r_[low, model.chance(below=low)], np.r_[high, model.chance(above=high)]]
 
-    rows, said = answers(SERIES[name], ask)
-    future = ahead(SERIES[name])[rows]
+    y = (SERIES | LOPSIDED)[name]
+    rows, said = answers(y, ask)
+    future = ahead(y)[rows]
     passed = np.maximum.accumulate(
         np.stack([future < said[:, 0, :1], future > said[:, 1, :1]], 1), axis=2
     )
