@@ -70,9 +70,7 @@ class _Grid:
 def _rows(readings: Readings, rows: slice) -> dict[str, Any]:
     """Return some rows as the arguments of `learn_many`."""
     inputs = dict(zip(readings.names, readings.inputs[rows].T, strict=True))
-    times = (
-        write_index(readings.kind, readings.times[rows], readings.zone) if readings.kind else None
-    )
+    times = readings.kind and write_index(readings.kind, readings.times[rows], readings.zone)
     return {"y": readings.values[rows], "X": inputs or None, "t": times}
 
 

@@ -77,10 +77,8 @@ def save(model: Any, path: str | os.PathLike[str], notes: dict[str, Any] | None 
     arrays: Arrays = {}
     content = encode(_checked(model), "", arrays, _describe)
     manifest = json.dumps({"streamrbf_format": FORMAT, "content": content, "notes": notes}).encode()
-    if (
-        len(manifest) > MAX_MANIFEST_BYTES
-        or sum(a.nbytes for a in arrays.values()) > 0.99 * MAX_FILE_BYTES
-    ):
+    size = sum(array.nbytes for array in arrays.values())
+    if len(manifest) > MAX_MANIFEST_BYTES or size > 0.99 * MAX_FILE_BYTES:
         raise CheckpointError("The model is too large to be loaded again. Split it.")
     try:
         content = json.loads(manifest)["content"]

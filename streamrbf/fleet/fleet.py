@@ -82,10 +82,7 @@ class Fleet(Persistent):
         if threads is not None:
             check_whole("threads", threads, 1, MAX_THREADS)
         with model._lock:
-            stream = model._stream
-            self.model = _holding(
-                Stream(stream.layout, stream.state.copy(), stream.kind, stream.zone)
-            )
+            self.model = _holding(model._stream.copy())
         self.threads, self._registry = threads, Registry(self.model._stream)
 
     def _facts(self) -> State:
@@ -188,7 +185,7 @@ class Fleet(Persistent):
         level: float = 0.9,
     ) -> Forecasts:
         """Do as `learn` does, and return the forecast made after each reading."""
-        (keys, readings) = _read(keys, values, X, t)
+        keys, readings = _read(keys, values, X, t)
         steps = check_steps(horizon, self.model.horizon)
         futures = self._registry.template.futures(xs, len(keys), steps)
         out = Forecasts.room(len(keys), steps)
@@ -209,18 +206,15 @@ class Fleet(Persistent):
         without a time is skipped.
         """
         layout = self._registry.template.layout
-        names: list[Any] = [
-            *layout.names[: layout.n_ahead],
-            *([inputs] if isinstance(inputs, str) else inputs),
-        ]
+        more = [inputs] if isinstance(inputs, str) else inputs
+        names: list[Any] = [*layout.names[: layout.n_ahead], *more]
         self._learn(*read_long(frame, key, time, value, list(dict.fromkeys(names))), Answers())
 
     def _learn(self, keys: Keys, readings: Readings, answers: Answers) -> None:
-        registry, template = self._registry, self._registry.template
-        routes = (
-            registry.route(keys, readings.names, readings.kind, readings.zone) if len(keys) else []
-        )
-        for pool, addresses, rows in routes:
+        if not len(keys):
+            return
+        template = self._registry.template
+        for pool, addresses, rows in self._registry.route(keys, readings):
             table = pool.stream.table(readings._replace(kind=template.kind))
             rest = template.calendar(), table, *answers
             self._share(partial(loops.run_rows, addresses, rows), addresses, *rest)
@@ -306,9 +300,8 @@ class Fleet(Persistent):
         return bands
 
     def _addresses(self, keys: Any) -> Array:
-        return (
-            self._registry.everyone()[1] if keys is None else self._registry.find(read_keys(keys))
-        )
+        registry = self._registry
+        return registry.everyone()[1] if keys is None else registry.find(read_keys(keys))
 
 
 def _read(keys: Any, values: Any, X: Any, t: Any) -> tuple[Keys, Readings]:

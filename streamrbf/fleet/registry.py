@@ -13,6 +13,7 @@ from streamrbf.forecasting.rebuilding import borrowed, widened
 from streamrbf.forecasting.stream import Stream
 from streamrbf.jit.vector import Array
 from streamrbf.tables.calendars import ZoneName
+from streamrbf.tables.readings import Readings
 from streamrbf.tables.times import Kind, same_kind
 from streamrbf.tables.values import is_missing
 
@@ -64,9 +65,8 @@ class Registry:
 
     def __init__(self, template: Stream) -> None:
         # The template's kind of time is the whole fleet's.
-        self.template = Stream(
-            template.layout, borrowed(template.state), template.kind, template.zone
-        )
+        state = borrowed(template.state)
+        self.template = Stream(template.layout, state, template.kind, template.zone)
         self.pools = {_identity(template.layout): Pool(self.template)}
         self.address_of: dict[Hashable, int] = {}
         self.pool_of: dict[Hashable, Pool] = {}
@@ -91,7 +91,7 @@ class Registry:
     def _pool(self, layout: Layout) -> Pool:
         if (identity := _identity(layout)) not in self.pools:
             template = self.template
-            alike = _identity(layout)[0] == _identity(template.layout)[0]
+            alike = identity[0] == _identity(template.layout)[0]
             state = widened(template.state, template.layout, layout) if alike else None
             self.pools[identity] = Pool(Stream(layout, state))
         return self.pools[identity]
@@ -130,23 +130,16 @@ class Registry:
             if home:
                 home.remove(old)
 
-    def route(
-        self, keys: Keys, names: Sequence[Hashable], kind: Kind, zone: ZoneName | None
-    ) -> list[Route]:
+    def route(self, keys: Keys, readings: Readings) -> list[Route]:
         """Admit a call's keys, inputs and kind of time, and say where its rows go."""
-        kind = same_kind(self.template.kind, kind)
+        setup = readings.names, same_kind(self.template.kind, readings.kind), readings.zone
         # Most calls bring the keys of the call before, and one comparison replaces all lookups.
-        call = (
-            keys if isinstance(keys, list) else (keys.dtype.str, keys.tobytes()),
-            names,
-            kind,
-            zone,
-        )
+        call = keys if isinstance(keys, list) else (keys.dtype.str, keys.tobytes()), setup
         if call == self._last_call[0]:
             return self._last_call[1]
         every = listed(keys)
         distinct = _distinct(every)
-        self._admit(distinct, names, kind, zone)
+        self._admit(distinct, *setup)
         addresses = self.find(every)
         rows = np.argsort(addresses, kind="stable")
         routes = []
@@ -181,21 +174,15 @@ class Registry:
             stack.pool.stream.facts() | {"places": np.flatnonzero(stack.pool.holds(addresses))}
             for stack in self.stacks()
         ]
-        return {
-            "keys": list(keys),
-            "time_kind": self.template.kind,
-            "zone": self.template.zone,
-            "pools": pools,
-        }
+        kind, zone = self.template.kind, self.template.zone
+        return {"keys": list(keys), "time_kind": kind, "zone": zone, "pools": pools}
 
     def reopen(self, facts: Mapping[str, Any]) -> None:
         """Give each saved key an empty member."""
         keys, parts = list(map(_new_key, facts["keys"])), facts["pools"]
         places = [part["places"].tolist() for part in parts]
-        taken, firsts = (
-            sorted(place for own in places for place in own),
-            [own[:1] for own in places],
-        )
+        taken = sorted(place for own in places for place in own)
+        firsts = [own[:1] for own in places]
         ordered = all(places) and all(own == sorted(own) for own in (*places, firsts))
         if taken != list(range(len(keys))) or len(_distinct(keys)) != len(keys) or not ordered:
             raise ValueError("The saved keys do not match the saved members one to one.")

@@ -41,10 +41,8 @@ def _insert(state: Forecaster, lag: int, distance: float) -> None:
 @kernel
 def search(state: Forecaster) -> None:
     """Compare the latest readings with earlier stretches, the nearest in time first."""
-    analogs = state.analogs
-    signal = state.signal
-    length = state.plan.history
-    most = _farthest(state)
+    analogs, signal = state.analogs, state.signal
+    length, most = state.plan.history, _farthest(state)
     fill(analogs.lags, 0.0)
     fill(analogs.distances, 1e250)
     now, row = (state.tick - TAPS + 1) % length, scratch()[0]

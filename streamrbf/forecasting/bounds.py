@@ -52,9 +52,8 @@ def bounds(state: Forecaster) -> tuple[float, float]:
     # Amounts cannot be negative: those that have come near 0, and shares that rest on their whole.
     lowest, highest = extremes[EXTREME], -extremes[EXTREME + 1]
     is_share = highest in (1.0, 100.0) and _rests(state, 1)
-    is_amount = lowest >= 0.0 and (
-        is_share or (lowest < NEAR_ZERO * highest and _has_stood(state, 0))
-    )
-    low = max(extremes[EXTREME] if _rests(state, 0) else 0.0 if is_amount else -HUGE, plan.lowest)
-    high = min(-extremes[EXTREME + 1] if _rests(state, 1) else HUGE, plan.highest)
+    nears_zero = lowest < NEAR_ZERO * highest and _has_stood(state, 0)
+    is_amount = lowest >= 0.0 and (is_share or nears_zero)
+    low = max(lowest if _rests(state, 0) else 0.0 if is_amount else -HUGE, plan.lowest)
+    high = min(highest if _rests(state, 1) else HUGE, plan.highest)
     return (max(low, extremes[LATEST]), plan.highest) if plan.kind == COUNTER else (low, high)

@@ -73,17 +73,14 @@ def calibrate(state: Forecaster, misses: Array, opened: float) -> None:
             for side in range(2):
                 share = 0.5 if miss == 0.0 else 1.0 if (miss > 0.0) == side else 0.0
                 calibration.histograms[side, bin_of(miss * miss)] += share * calibration.increment
+                passed = 1.0 if (2 * side - 1) * miss > 1.0 else 0.0
+                _stretch(calibration.stretch[side], knot, passed)
             calibration.bias[knot] = clip(calibration.bias[knot] + clip(1e9 * miss, BIAS_RATE), 0.5)
-            for side in range(2):
-                _stretch(
-                    calibration.stretch[side], knot, 1.0 if (2 * side - 1) * miss > 1.0 else 0.0
-                )
             if state.profiles.seen[STEADY]:
                 since = state.tick - opened - state.plan.knots[knot]
-                at = noise_bin(
-                    state, (state.cycles.phases[STEADY] - since) % state.cycles.periods[STEADY]
-                )
-                _stretch(calibration.by_phase, at, 0.5 if abs(miss) > 1.0 else 0.0)
+                phase = (state.cycles.phases[STEADY] - since) % state.cycles.periods[STEADY]
+                passed = 0.5 if abs(miss) > 1.0 else 0.0
+                _stretch(calibration.by_phase, noise_bin(state, phase), passed)
     rate = max(0.3 / MEMORY, 1.0 / (10.0 + state.lessons.count))
     for pair, (one, other) in enumerate(((0, n), (n - 1, n + 1), (n - 1, (n - 1) // 2))):
         if not math.isnan(misses[one] + misses[other]):
@@ -105,9 +102,8 @@ def volatility(state: Forecaster) -> float:
     """
     sums = state.calibration.likeness
     shared = sums[PRODUCT] - sums[SIZE] ** 2 - 0.5 * math.asin(1.0 - unlikeness(state, LONG)) ** 2
-    return math.sqrt(
-        min(max(shared, 0.0), 1.0) + SHORT_LIVED * (1.0 - unlikeness(state, LAST)) ** 2
-    )
+    short_lived = SHORT_LIVED * (1.0 - unlikeness(state, LAST)) ** 2
+    return math.sqrt(min(max(shared, 0.0), 1.0) + short_lived)
 
 
 @inlined
@@ -124,6 +120,5 @@ def reach(state: Forecaster, level: float) -> float:
     calibration, side = state.calibration, int(level > 0.5)
     if level == 0.5:
         return 0.0
-    return (2 * side - 1) * quantile(
-        calibration.histograms[side], calibration.increment, abs(2.0 * level - 1.0)
-    )
+    histogram, inside = calibration.histograms[side], abs(2.0 * level - 1.0)
+    return (2 * side - 1) * quantile(histogram, calibration.increment, inside)

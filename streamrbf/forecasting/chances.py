@@ -47,9 +47,8 @@ def _dependence(state: Forecaster, step: float) -> tuple[float, float]:
     knots, last = state.plan.knots, state.plan.n_knots - 1
     near, apart = 1.0 - unlikeness(state, LAST), max(knots[last] - knots[last // 2] - 1.0, 1.0)
     left = min((1.0 - unlikeness(state, LONG)) / near, 1.0) ** (1.0 / apart)
-    power = math.log(unlikeness(state, FIRST) / unlikeness(state, LAST)) / math.log(
-        max(knots[last], 3.0) / 2.0
-    )
+    growth = unlikeness(state, FIRST) / unlikeness(state, LAST)
+    power = math.log(growth) / math.log(max(knots[last], 3.0) / 2.0)
     factor = (knots[last] / max(step, 2.0)) ** max(power, 0.0)
     # A smooth series forgets faster than its neighbors show. One rate has to stand for both.
     lost = (1.0 - left) ** 0.25 * min(1.0 - left, 1.0 - near) ** 0.75

@@ -3,16 +3,15 @@
 import math
 
 from streamrbf.forecasting.state import INTERVALS, Clock
-from streamrbf.forecasting.zones import DAY, follow_zone
+from streamrbf.forecasting.zones import follow_zone
 from streamrbf.jit.compiler import inlined, kernel
+from streamrbf.tables.calendars import DAY
 
 LONGEST_GAP = 2.0**40
 GRID_GAIN = 0.1
 LONGEST_SPAN = 10_000.0
-WEEKENDS, STRAYS = (
-    32.0,
-    8.0,
-)  # Business days: the weekends counted, and so many outweigh a stamp in one.
+WEEKENDS = 32.0  # The most that are counted, to tell business days.
+STRAYS = 8.0  # So many that are left out outweigh a stamp in one.
 
 
 @kernel
@@ -74,9 +73,8 @@ def _weekend_days(clock: Clock, time: float) -> float:
 @kernel
 def _left_out(clock: Clock, time: float) -> float:
     """Return the seconds of weekend since the last stamp, if this log has none."""
-    if not clock.zone or not (
-        is_daily(clock.step) if clock.step else 0.7 < (time - clock.last) / DAY < 4.5
-    ):
+    daily = is_daily(clock.step) if clock.step else 0.7 < (time - clock.last) / DAY < 4.5
+    if not (clock.zone and daily):
         return 0.0
     days = _weekend_days(clock, time) - _weekend_days(clock, clock.last)
     if _weekend_days(clock, time) > _weekend_days(clock, time - DAY):
@@ -96,9 +94,8 @@ def advance(clock: Clock, time: float) -> int:
         clock.epoch = time + clock.offset
         return 1
     # Steps of days are those of the calendar, whatever their length in seconds.
-    skipped = _left_out(clock, time) - (
-        forward if time - clock.last > 0.7 * DAY < clock.step else 0.0
-    )
+    in_days = time - clock.last > 0.7 * DAY and clock.step > 0.7 * DAY
+    skipped = _left_out(clock, time) - (forward if in_days else 0.0)
     interval = time - clock.last - skipped
     if interval > 0.0:
         _revise_step(clock, interval)

@@ -39,26 +39,19 @@ def _signed(values: Vector, scale: Vector) -> Vector:
 def describe_series(state: Forecaster, out: Array) -> None:
     levels, profiles, habits, k = state.levels, state.profiles, state.levels.habits, block(0)
     scale = splat(levels.mean_misses[5])
-    ready = profiles.seen[k] > 0.0
-    periods = state.cycles.periods
+    floor, ready, periods = FINEST * scale, profiles.seen[k] > 0.0, state.cycles.periods
     out[0, k] = _ratio(lanes(levels.variogram), scale)
-    out[1, k] = _ratio(
-        levels.recent_variogram[k] + FINEST * scale, levels.variogram[k] + FINEST * scale
-    )
+    out[1, k] = _ratio(levels.recent_variogram[k] + floor, levels.variogram[k] + floor)
     out[2, k] = _ratio(lanes(levels.mean_misses), scale)
-    out[3, k] = _signed(
-        levels.slopes[k] * minimum(lanes(LINE_SPANS), levels.seen), lanes(levels.line_misses)
-    )
+    rises = levels.slopes[k] * minimum(lanes(LINE_SPANS), levels.seen)
+    out[3, k] = _signed(rises, lanes(levels.line_misses))
     out[4, k] = _ratio(lanes(profiles.errors), scale)
     out[5, k] = 4.0 * profiles.rhythm[k]
-    out[6, k] = where(
-        ready, minimum(log(profiles.age[k] / maximum(lanes(periods), 1.0) + TINY), 4.0), -1.0
-    )
+    turns = profiles.age[k] / maximum(lanes(periods), 1.0)
+    out[READY, k] = where(ready, minimum(log(turns + TINY), 4.0), -1.0)
     for i in range(RECENT + 1):  # Each profile's misses, over those of the like average without it.
         plain = levels.mean_misses[(0, 2, 4, 6, 0, 7, 2)[i]]
-        out[7 + i, k] = where(
-            ready, _ratio(profiles.misses[i, k] + FINEST * scale, plain + FINEST * scale), 0.0
-        )
+        out[7 + i, k] = where(ready, _ratio(profiles.misses[i, k] + floor, plain + floor), 0.0)
     step, row = levels.variogram[0] + TINY, out[14]
     row[0] = math.log(min(math.sqrt(habits[SQUARES]) / step, 30.0) + 0.1)
     row[1] = min(habits[ROOTS] / math.sqrt(step), 2.0)
@@ -69,7 +62,7 @@ def describe_series(state: Forecaster, out: Array) -> None:
     row[0], row[1] = min(levels.seen, 3000.0), min(state.lessons.count, 300.0)
     row[2], row[3] = min(periods[SHORT], 2000.0), min(periods[STEADY], 2000.0)
     row[4], row[5] = min(state.span, 2000.0), 100.0 * closeness(state)
-    row[6] = min(state.plan.knots[state.plan.n_knots - 1], 200.0)
+    row[6] = min(state.plan.last_knot, 200.0)
     row[7] = min(periods[WEEKLY] / (periods[STEADY] + TINY), 60.0)
     out[15, k] = log(out[15, k] + 1.0)
 

@@ -6,20 +6,15 @@ import numpy as np
 
 from streamrbf.forecasting.clock import is_daily, on_business_days
 from streamrbf.forecasting.profiles import forget_profile, refine_profile
-from streamrbf.forecasting.spectrum import periodogram, strongest, swing, weigh
-from streamrbf.forecasting.state import (
-    COARSE,
-    REMAINDER,
-    WEEKLY,
-    Forecaster,
-)
+from streamrbf.forecasting.spectrum import periodogram, strongest, swing, weigh, whole_within
+from streamrbf.forecasting.state import COARSE, REMAINDER, WEEKLY, Forecaster
 from streamrbf.forecasting.variogram import clear_cycle, depth_at, variogram
-from streamrbf.forecasting.zones import DAY
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.lanes import lanes, wrapped
 from streamrbf.jit.linalg import fill
 from streamrbf.jit.lowering import scratch
 from streamrbf.jit.vector import LANES, Array, block, floor, maximum, rounded, where
+from streamrbf.tables.calendars import DAY
 
 WEEK, YEAR = 7.0, 365.25 * DAY
 COARSE_BINS = 24.0
@@ -31,8 +26,7 @@ SLOTS = np.array([0, 1, 1, 1, 1, 2, 3, 1])  # Each profile's place among four cy
 
 @inlined
 def _whole(period: float) -> float:
-    whole = float(math.floor(period + 0.5))
-    return whole if abs(period - whole) < SAME * period else period
+    return whole_within(period, SAME)
 
 
 @kernel
@@ -64,44 +58,31 @@ def _main_cycle(state: Forecaster, rows: Array, size: int, lags: Array, held: fl
     """The periodogram's best may be a harmonic, or a ripple on a longer cycle."""
     n = state.span
     main = strongest(rows, size, n, 2.0, math.inf, held)
-    if main and depth_at(lags, n, main) < SHALLOW:
-        longer = clear_cycle(lags, n, APART * main, held)
-        if longer and depth_at(lags, n, main * math.floor(0.5 * longer / main + 0.5)) > SHALLOW:
-            return longer
-        # So few cycles are measured better by where they repeat.
-        closer = clear_cycle(lags, n, 0.7 * main, held) if main > n / APART else 0.0
-        return closer if 0.0 < closer < 1.3 * main else main
-    longer = clear_cycle(lags, n, max(1.5 * main, 2.0), held)
-    if main and not longer:
-        longer = strongest(rows, size, n, 2.0 * main, math.inf, held)
-        if longer < APART * main or swing(rows, size, longer) < swing(rows, size, main):
-            return main
-    return longer or main
+    if not (main and depth_at(lags, n, main) < SHALLOW):
+        return clear_cycle(lags, n, max(1.5 * main, 2.0), held) or main
+    longer = clear_cycle(lags, n, APART * main, held)
+    midway = main * math.floor(0.5 * longer / main + 0.5)
+    return longer if longer and depth_at(lags, n, midway) > SHALLOW else main
 
 
 @inlined
-def _divisor_near(period: float) -> float:
+def _rounded(lags: Array, n: int, period: float) -> float:
+    """Prefer the nearest period that divides a day's seconds, if it is about as good."""
     below, above = math.floor(period), math.ceil(period)
     while 0 < below <= DAY and DAY % below and DAY % above:
         below, above = below - 1, above + 1
-    return float(above if above and DAY % above == 0.0 else below)
+    divisor = float(above if above and DAY % above == 0 else below)
+    is_near = abs(divisor - period) * n < 0.3 * period**2
+    is_good = depth_at(lags, n, divisor) < 1.1 * depth_at(lags, n, period)
+    return divisor if is_near and is_good else period
 
 
-@kernel
-def _steadied(state: Forecaster, lags: Array, main: float) -> float:
-    """Prefer a period that divides a day's seconds, or the one in use, if it is about as good."""
-    cycles, n, held = state.cycles, state.span, state.cycles.found[1]
-    for rival in (_divisor_near(main), held):
-        is_near = abs(rival - main) * n < 0.3 * main**2
-        if (
-            is_near
-            and depth_at(lags, n, rival) < 1.1 * depth_at(lags, n, main)
-            and rival % 1.0 == 0.0
-        ):
-            main = rival
-            break
+@inlined
+def _steadied(state: Forecaster, main: float) -> float:
+    """Keep the cycle in use while it helps, or until another has been found twice running."""
+    cycles, held = state.cycles, state.cycles.found[1]
     confirmed, cycles.proposed = abs(main - cycles.proposed) <= 3.0 * SAME * main, main
-    if held and not main and state.profiles.best < LANES:  # It still helps.
+    if held and not main and state.profiles.best < LANES:
         return held
     # Once the history no longer holds all, a new period costs what was learned before it.
     return main if confirmed or state.whole or not held else held
@@ -117,7 +98,7 @@ def find_cycles(state: Forecaster) -> None:
     main, short = _main_cycle(state, rows, size, lags, day or found[1]), 0.0
     if _is_week(rows, size, main):
         main = _whole(main / WEEK)
-    main = main if day else _steadied(state, lags, main)
+    main = main if day else _steadied(state, _rounded(lags, n, main))
     days = main / day if day else 0.0
     if days > 0.9 and abs(days - math.floor(days + 0.5)) < 0.05 * days:
         main = day  # The calendar's profiles hold any whole number of days.
@@ -142,9 +123,7 @@ def _choose(state: Forecaster, slots: Array) -> None:
         periods[2] = periods[3] = week if day else WEEK * periods[1]
     for given in range(4):
         duration = plan.periods[4 + given] if clock.step else 0.0
-        period = plan.periods[given] or (
-            _whole(min(duration / clock.step, 1e12)) if duration else 0.0
-        )
+        period = _whole(min(duration / clock.step, 1e12)) if duration else plan.periods[given]
         if duration and on_business_days(clock):
             period = _whole(period * 5.0 / WEEK)
         if period >= 2.0:
@@ -178,9 +157,8 @@ def settle_cycles(state: Forecaster) -> bool:
         bins = max(min(math.floor(period), state.plan.room), 1.0)
         bins = max(min(bins, COARSE_BINS, math.ceil(0.5 * period)), 1.0) if j == COARSE else bins
         timed = slots[1, SLOTS[j]] if period else 0.0
-        holds = (
-            abs(period - cycles.periods[j]) <= SAME * period or timed * state.profiles.seen[j] > 0.0
-        )
+        is_same = abs(period - cycles.periods[j]) <= SAME * period
+        holds = is_same or timed * state.profiles.seen[j] > 0.0
         if not holds or timed != cycles.durations[j]:
             forget_profile(state, j)
             cycles.phases[j], cycles.bins[j], changed = 0.0, bins, True

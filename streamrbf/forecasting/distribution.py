@@ -48,9 +48,8 @@ def _eased(distance: float, widths: float, room: float) -> float:
     width = distance / widths if abs(widths) > 1.0 else math.inf
     if not width < room < 1e6 * width:
         return distance
-    return math.copysign(
-        room - (room - width) * math.exp((width - abs(distance)) / (room - width)), distance
-    )
+    left = (room - width) * math.exp((width - abs(distance)) / (room - width))
+    return math.copysign(room - left, distance)
 
 
 @allocating
@@ -66,16 +65,15 @@ def quantiles(state: Forecaster, future: Array, levels: Array, out: Array) -> No
     for row in range(steps):
         change, below, above = band_at(state, float(state.waited + row + 1), ahead)
         middle = as_read(state, state.levels.last + change + effects[row])
-        for i in range(len(levels)):
-            level = levels[i]
-            distance = reaches[i] * screen.gain * (above if levels[i] > 0.5 else below)
+        for i, level in enumerate(levels):
+            distance = reaches[i] * screen.gain * (above if level > 0.5 else below)
             if state.levels.seen < FEWEST_READINGS and level != 0.5:
                 value = min(max((level - 0.5) * math.inf, plan.lowest), plan.highest)
             else:
                 room = high - middle if level > 0.5 else middle - low
                 value = middle + _eased(distance, reaches[i], room)
                 value = min(max(value, floors[i]), high)
-            floors[i] = value if state.plan.kind == COUNTER and abs(value) < math.inf else low
+            floors[i] = value if plan.kind == COUNTER and abs(value) < math.inf else low
             other = middle + distance + screen.doubted
             other = min(max(other, min(low, screen.previous)), max(high, screen.previous))
             value, other = (screen.previous, value) if screen.frozen else (value, other)

@@ -42,24 +42,9 @@ N_COURSES = 5
 FLAT, LINE, DRIFT, SHAPE, SEQUEL = range(N_COURSES)
 SPREADS = N_COURSES  # `look_ahead` writes two more rows, from here on.
 N_EXPERTS, N_CANDIDATES, N_SPREADS = 16, 24, 16  # The first counts rows of eight.
-(
-    MEANS,
-    MEDIANS,
-    LINES,
-    ANOMALY,
-    NEAR_ANOMALY,
-    MIDDLE_ANOMALY,
-    CYCLE_ANOMALY,
-    LIFT,
-    OFFSETS,
-    SLOPES,
-    DRIFTS,
-    SHAPES,
-    QUICK_RATIO,
-    SLOW_RATIO,
-    SWING,
-    NEAREST,
-) = range(N_EXPERTS)
+# The rows of experts, in the order of their courses.
+MEANS, MEDIANS, LINES, ANOMALY, NEAR_ANOMALY, MIDDLE_ANOMALY, CYCLE_ANOMALY = range(7)
+LIFT, OFFSETS, SLOPES, DRIFTS, SHAPES, QUICK_RATIO, SLOW_RATIO, SWING, NEAREST = range(7, N_EXPERTS)
 COURSES = np.array([FLAT] * 9 + [LINE, DRIFT] + [SHAPE] * 4 + [SEQUEL])
 LARGEST_RATIO = 1.5
 
@@ -138,9 +123,8 @@ def spreads(state: Forecaster, phase: float, change: float, ahead: Array) -> Non
     out[3], out[4] = by_step * sizes[STEP_SIZE], by_anomaly * sizes[ANOMALY_SIZE]
     out[5] = by_step * sizes[2]
     out[6] = total(units * abs(ahead[SEQUEL, k] - total(units * ahead[SEQUEL, k])))
-    apart = (
-        ahead[SHAPE, k] + experts[ANOMALY, k] - (ahead[SHAPE, STEADY] + experts[ANOMALY, STEADY])
-    )
+    steady = ahead[SHAPE, STEADY] + experts[ANOMALY, STEADY]
+    apart = ahead[SHAPE, k] + experts[ANOMALY, k] - steady
     compared = (positions(k) > float(SHORT)) & (positions(k) < float(REMAINDER))
     out[7] = 0.25 * total(where(compared & (state.profiles.seen[k] > 0.0), abs(apart), 0.0))
     ahead[SPREADS + 1, k] = lanes(sizes)

@@ -38,6 +38,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def _undone(order: Array | slice) -> Array | slice:
+    return order if isinstance(order, slice) else np.argsort(order)
+
+
 class RBFForecaster(Persistent, Forecaster):
     """Forecasts a stream several steps ahead, with intervals.
 
@@ -170,17 +174,15 @@ class RBFForecaster(Persistent, Forecaster):
         bands, notes = Forecasts.room(n, steps)
         futures = futures[order] if len(futures) > 1 else futures
         stream.run(stream.table(readings.rows(order)), Answers(futures, levels, bands, notes))
-        back = order if isinstance(order, slice) else np.argsort(order)
+        back = _undone(order)
         return Forecasts.of(bands[back], notes[back])
 
     def count_steps(self, t: Any) -> Array:
         """Return how many steps each of these times would move on, or 0 where it is not new."""
-        stream, readings = self._stream, read_readings(np.zeros(len(t)), t=t)
-        twin = Stream(stream.layout, stream.state.copy(), stream.kind, stream.zone)
-        order, steps = readings.order(), np.empty(len(readings.times), np.int64)
-        times = twin.table(readings.rows(order))[:, :1].copy()
-        loops.count_ticks(twin.state, times, steps)
-        return steps[order if isinstance(order, slice) else np.argsort(order)]
+        twin, readings = self._stream.copy(), read_readings(np.zeros(len(t)), t=t)
+        order, steps = readings.order(), np.empty(len(t), np.int64)
+        loops.count_ticks(twin.state, twin.table(readings.rows(order)), steps)
+        return steps[_undone(order)]
 
     @locks_itself
     def forecast(self, horizon: int | None = None, xs: Any = None) -> list[float]:
@@ -188,11 +190,8 @@ class RBFForecaster(Persistent, Forecaster):
         with self._lock:
             stream = self._stream
             path, future = stream.path, NOTHING
-            if (
-                (horizon is not None and horizon != len(path))
-                or stream.layout.n_ahead
-                or xs is not None
-            ):
+            is_usual = horizon is None or horizon == len(path)
+            if not is_usual or stream.layout.n_ahead or xs is not None:
                 path = np.empty(check_steps(horizon, self.horizon))
                 future = stream.futures(xs, 1, len(path))[0]
             loops.forecast_steps.quick(stream.state, future, path)
@@ -294,11 +293,11 @@ class RBFForecaster(Persistent, Forecaster):
 
     def features(self) -> pd.DataFrame:
         """Return the inputs of the sensor's own units at the steps of the history."""
-        return inspection.features(self._stream.layout, self._stream.state)
+        return inspection.features(self._stream.copy())
 
     def units(self) -> pd.DataFrame:
         """Return a row for each own unit: its weight at each knot, and its center and widths."""
-        return inspection.units(self._stream.layout, self._stream.state)
+        return inspection.units(self._stream)
 
     def drivers(self) -> dict[Hashable, float]:
         """Return each input's share of what is unusual about the latest reading, largest first.

@@ -110,18 +110,15 @@ def _activate(network: Prior, z: Array, units: Array) -> None:
 def _keep(state: Forecaster, knot: int, out: Array) -> None:
     """Copy one lane of the outputs to the mixture. The last two widths are of the least misses."""
     lane, mixture, lessons = knot % LANES, state.mixture, state.lessons
+    usual, recent = least_miss(lessons.misses[knot]), least_miss(lessons.recent_misses[knot])
     for e in range(N_WEIGHTS):
         mixture.weights[knot, e] = out[e, lane]
     for side in range(2):
         first = WIDTHS + side * (N_SPREADS + 2)
         for i in range(N_SPREADS):
             mixture.widths[knot, side * N_SPREADS + i] = out[first + i, lane]
-        mixture.margins[side, knot] = out[first + N_SPREADS, lane] * least_miss(
-            lessons.misses[knot]
-        )
-        mixture.margins[side, knot] += out[first + N_SPREADS + 1, lane] * least_miss(
-            lessons.recent_misses[knot]
-        )
+        of_usual, of_recent = out[first + N_SPREADS, lane], out[first + N_SPREADS + 1, lane]
+        mixture.margins[side, knot] = of_usual * usual + of_recent * recent
 
 
 @allocating
@@ -154,9 +151,8 @@ def ask_gate(state: Forecaster) -> None:
             out[e, k] *= out[TRUSTS + int(network.families[e]), k]
         for c in range(N_CANDIDATES):
             unready = c >= LANES and series[READY, c % LANES] < 0.0
-            out[CHOICES + c, k] -= (
-                BY_MISSES * (own[c, k] + own[N_CANDIDATES + c, k]) + 30.0 * unready
-            )
+            misses = own[c, k] + own[N_CANDIDATES + c, k]
+            out[CHOICES + c, k] -= BY_MISSES * misses + 30.0 * unready
         _softmax(out[CHOICES:TRUSTS])
         _layer(network.recipes, N_CANDIDATES, out[CHOICES:TRUSTS], out)
         for i in range(WIDTHS, N_OUTPUTS):

@@ -4,7 +4,19 @@ import math
 
 from streamrbf.forecasting.state import MIRRORED, Forecaster
 from streamrbf.jit.compiler import inlined, kernel
-from streamrbf.jit.vector import Vector, minimum, pick, where
+from streamrbf.jit.vector import Array, Vector, minimum, pick, where
+
+
+@inlined
+def slot_at(state: Forecaster, lag: int) -> int:
+    """Return the place in a ring of the tick so long ago."""
+    return (state.tick - lag) % state.plan.history
+
+
+@inlined
+def lagged(state: Forecaster, ring: Array, lag: int) -> float:
+    """Return a ring's value so many ticks ago, or NaN if that is not remembered."""
+    return ring[slot_at(state, lag)] if lag < state.span else math.nan
 
 
 @inlined
@@ -22,19 +34,6 @@ def earlier(state: Forecaster, lags: Vector) -> Vector:
     slots = float(origin % length) - minimum(lags, float(length))
     values = pick(state.signal, where(slots < 0.0, slots + float(length), slots))
     return where(lags < float(state.span - state.waited), values, math.nan)
-
-
-@inlined
-def signal_at(state: Forecaster, lag: int) -> float:
-    """Return the signal so many ticks ago."""
-    return state.signal[(state.tick - lag) % state.plan.history] if lag < state.span else math.nan
-
-
-@inlined
-def reading(state: Forecaster, lag: int) -> float:
-    """Return the series as it was read, so many ticks ago."""
-    slot = (state.tick - lag) % state.plan.history
-    return state.history[0, slot] if lag < state.span else math.nan
 
 
 @kernel

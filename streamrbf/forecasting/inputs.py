@@ -2,6 +2,7 @@
 
 import math
 
+from streamrbf.forecasting.history import slot_at
 from streamrbf.forecasting.state import TINY, Forecaster
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.linalg import clip
@@ -16,13 +17,11 @@ def hold_inputs(state: Forecaster, ticks: int) -> bool:
     """Take in the inputs of a tick this many after the last. Return whether one was guessed."""
     inputs, scales, length, guessed = state.inputs, state.inputs.scales, state.plan.history, False
     for back in range(min(ticks, length) if state.plan.n_inputs else 0):
-        inputs.held[0, (state.tick - back) % length] = math.nan
+        inputs.held[0, slot_at(state, back)] = math.nan
     for i in range(state.plan.n_inputs):
-        value, seen = state.history[1 + i, state.tick % length], inputs.seen[i]
+        value, seen = state.history[1 + i, slot_at(state, 0)], inputs.seen[i]
         for back in range(1, min(ticks, length)):
-            inputs.held[1 + i, (state.tick - back) % length] = (
-                inputs.latest[i] if seen else math.nan
-            )
+            inputs.held[1 + i, slot_at(state, back)] = inputs.latest[i] if seen else math.nan
         if value != value or (is_far(scales, i, value) and not has_lasted(scales, i, value)):
             guessed = True
         else:
@@ -38,14 +37,8 @@ def hold_inputs(state: Forecaster, ticks: int) -> bool:
             scales.scale[i] = max(math.sqrt(inputs.variances[i]), span / 6.0)
             scales.inverse[i] = 1.0 / scales.scale[i] if scales.scale[i] > TINY else 0.0
             scales.reach[i] = REACH * span if seen >= FEWEST_TO_DOUBT**2 else 0.0
-        inputs.held[1 + i, state.tick % length] = inputs.latest[i] if inputs.seen[i] else math.nan
+        inputs.held[1 + i, slot_at(state, 0)] = inputs.latest[i] if inputs.seen[i] else math.nan
     return guessed
-
-
-@inlined
-def held(state: Forecaster, channel: int, lag: int) -> float:
-    slot = (state.tick - lag) % state.plan.history
-    return state.inputs.held[channel, slot] if lag < state.span else math.nan
 
 
 @inlined

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from streamrbf.forecasting import loops
-from streamrbf.forecasting.layout import Layout
+from streamrbf.forecasting.history import slot_at
 from streamrbf.forecasting.state import SHORT, STEADY, Forecaster
+from streamrbf.forecasting.stream import Stream
 from streamrbf.jit.vector import LANES, Array
 
 HELPS = 0.85  # A profile helps if it leaves less than this share of the misses.
@@ -26,35 +27,32 @@ def periods(state: Forecaster) -> tuple[float, ...]:
     return tuple(sorted(set(in_use.tolist()) - {0.0}))
 
 
-def features(layout: Layout, state: Forecaster) -> Any:
+def features(twin: Stream) -> Any:
+    """This learns the history again: pass a copy."""
     import pandas as pd
 
-    names, twin = layout.feature_names(), state.copy()
-    rows, twin.clock.zone = np.empty((state.span, len(names))), state.clock.zone
-    loops.replay_history(twin, rows, loops.NOTHING)
+    names = twin.layout.feature_names()
+    rows = np.empty((twin.state.span, len(names)))
+    loops.replay_history(twin.state, rows, loops.NOTHING)
     return pd.DataFrame(rows, columns=names)
 
 
-def units(layout: Layout, state: Forecaster) -> Any:
+def units(stream: Stream) -> Any:
     import pandas as pd
 
-    names, own = layout.feature_names(), state.units
+    layout, own = stream.layout, stream.state.units
+    names = layout.feature_names()
     weights = own.regression.weights[:, len(own.features) :][:, : own.n_units]
     table = {f"weight at step {knot}": row for knot, row in zip(layout.knots, weights, strict=True)}
-    table |= {
-        f"center {name}": row[: own.n_units] for name, row in zip(names, own.centers, strict=True)
-    }
-    widths = np.maximum(own.relevance, 1e-100) ** -0.5
-    table |= {
-        f"width {name}": np.full(own.n_units, width)
-        for name, width in zip(names, widths, strict=False)
-    }
+    centers, widths = own.centers[:, : own.n_units], np.maximum(own.relevance, 1e-100) ** -0.5
+    table |= {f"center {name}": centers[i] for i, name in enumerate(names)}
+    table |= {f"width {name}": np.full(own.n_units, widths[i]) for i, name in enumerate(names)}
     return pd.DataFrame(table).rename_axis("unit")
 
 
 def scores(state: Forecaster) -> Array:
     """Return how many deviations the latest reading and each of its inputs were off."""
     scales, n = state.inputs.scales, state.plan.n_inputs
-    given = state.history[1:, state.tick % state.plan.history]
+    given = state.history[1:, slot_at(state, 0)]
     inputs = np.nan_to_num((given - scales.mean[:n]) * scales.inverse[:n])
     return np.append(DEVIATIONS * state.miss, np.clip(inputs, -1e100, 1e100))

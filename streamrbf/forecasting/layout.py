@@ -91,9 +91,8 @@ def resolve(settings: Mapping[str, Any]) -> dict[str, Any]:
     history = max(HISTORY, 6 * reach) if settings["history"] is None else settings["history"]
     check_whole("history", history, 1, 10**7)
     periods = _read_periods(settings["period"]) or [(0.0, 0.0)] * (settings["period"] is None)
-    longest = max((count or math.inf for count, _ in periods), default=0) * (
-        7 if len(periods) == 1 else 1
-    )
+    longest = max((count or math.inf for count, _ in periods), default=0)
+    longest *= 7 if len(periods) == 1 else 1
     return {
         "lags": list(lags.default),
         "input_lags": given,
@@ -126,9 +125,8 @@ class Layout:
         depth = 1 + max((lag for _, lag in self.lags), default=0)
         check_whole("history", defaults["history"], self.horizon + depth + 16, 10**7)
         self.history = int(defaults["history"])
-        check_whole(
-            "The saved bins", defaults["bins"], int(settings["period"] is not False), self.history
-        )
+        has_cycles = settings["period"] is not False
+        check_whole("The saved bins", defaults["bins"], int(has_cycles), self.history)
         check_whole("The number of lags of all inputs", len(self.lags), 0, MAX_LAGS)
         self.sizes = self._sizes()
         if (needed := 8 * Forecaster.length(self.sizes)) > MAX_BYTES:
@@ -199,9 +197,10 @@ class Layout:
         plan.room = self.sizes["bins"]
         plan.n_ahead = self.n_ahead
         plan.max_units = self.sizes["units"]
-        for name in ("knots", "lessons", "taps", "inputs", "noise_bins"):
+        for name in ("knots", "lessons", "taps", "features", "inputs", "noise_bins"):
             setattr(plan, f"n_{name}", self.sizes[name])
         plan.finds_cycles, plan.kind = settings["period"] is None, KINDS.index(settings["kind"])
+        plan.last_knot = self.knots[-1]
         plan.lowest, plan.highest = self.limits
         plan.knots[: len(self.knots) + 2] = *self.knots, 2, self.knots[-1] - 1
         plan.taps[:, : len(self.lags)] = np.reshape(self.lags, (-1, 2)).T

@@ -18,14 +18,14 @@ def is_complete(state: Forecaster, slot: int) -> bool:
     opened, waited = state.lessons.opened, state.tick - state.lessons.opened[slot]
     if waited >= state.span:
         opened[slot] = 0.0
-    return opened[slot] > 0.0 and waited >= state.plan.knots[state.plan.n_knots - 1]
+    return opened[slot] > 0.0 and waited >= state.plan.last_knot
 
 
 @inlined
 def new_lesson(state: Forecaster) -> int:
     """Now and then, open a free slot at this tick and return it. Otherwise return -1."""
     plan, opened = state.plan, state.lessons.opened
-    if is_picked(state.tick, min(0.9 * plan.n_lessons / plan.knots[plan.n_knots - 1], MOST_OFTEN)):
+    if is_picked(state.tick, min(0.9 * plan.n_lessons / plan.last_knot, MOST_OFTEN)):
         for slot in range(plan.n_lessons):
             if not opened[slot]:
                 opened[slot] = float(state.tick)
@@ -37,10 +37,8 @@ def new_lesson(state: Forecaster) -> int:
 def outcome(state: Forecaster, slot: int, probe: int) -> float:
     """Return how the signal changed from a lesson's origin, or NaN."""
     opened, length = int(state.lessons.opened[slot]), state.plan.history
-    return (
-        state.signal[(opened + int(state.plan.knots[probe])) % length]
-        - state.signal[opened % length]
-    )
+    later = opened + int(state.plan.knots[probe])
+    return state.signal[later % length] - state.signal[opened % length]
 
 
 @kernel

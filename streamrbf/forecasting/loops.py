@@ -11,7 +11,6 @@ from streamrbf.forecasting.distribution import forecast, quantiles
 from streamrbf.forecasting.review import learn, replay
 from streamrbf.forecasting.state import Forecaster
 from streamrbf.forecasting.timeline import move_on
-from streamrbf.forecasting.units import start_units
 from streamrbf.jit.compiler import entry, inlined, threaded_entry
 from streamrbf.jit.lowering import opener
 from streamrbf.jit.vector import Array
@@ -38,11 +37,6 @@ def replay_history(state: Forecaster, features: Array, seeds: Array) -> None:
     replay(state, features, seeds)
 
 
-@entry
-def restart_units(state: Forecaster) -> None:
-    start_units(state)
-
-
 @inlined
 def _end_of_run(addresses: Array, rows: Array, readings: Array, i: int) -> int:
     """Return the last of one forecaster's rows whose times rise from the i-th."""
@@ -57,13 +51,12 @@ def _end_of_run(addresses: Array, rows: Array, readings: Array, i: int) -> int:
 
 @entry
 def count_ticks(state: Forecaster, times: Array, ticks: Array) -> None:
-    """This moves the clock: pass a copy. `times` has one column."""
+    """This moves the clock: pass a copy. The times are the table's first column."""
     rows, same, end = np.arange(len(times)), np.zeros(len(times), np.int64), -1
     for i in range(len(rows)):
         end = end if end >= i else _end_of_run(same, rows, times, i)
-        ticks[i] = max(
-            move_on(state, times[i, 0], math.nan, times[end, 0] if end > i else -math.inf), 0
-        )
+        newest = times[end, 0] if end > i else -math.inf
+        ticks[i] = max(move_on(state, times[i, 0], math.nan, newest), 0)
 
 
 @threaded_entry

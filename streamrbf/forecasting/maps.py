@@ -21,6 +21,19 @@ N, READ, MOVED, FORESEEN, EXPECTED, LAST_FORESEEN, NOISE, LARGEST = range(8)
 
 
 @inlined
+def under_map(state: Forecaster, reading: float) -> float:
+    return (reading - state.screen.offset) / state.screen.gain
+
+
+@inlined
+def as_signal(state: Forecaster, reading: float, near: float) -> float:
+    """Return a reading in the model's units. An angle takes the turn that is nearest."""
+    plan, value = state.plan, under_map(state, reading)
+    turn = (plan.highest - plan.lowest) / state.screen.gain
+    return value + turn * math.floor((near - value) / turn + 0.5) if plan.kind == ANGLE else value
+
+
+@inlined
 def as_read(state: Forecaster, signal: float) -> float:
     """Return a value of the signal in the readings' units."""
     plan, value = state.plan, state.screen.offset + state.screen.gain * signal
@@ -41,9 +54,8 @@ def note_trial(state: Forecaster, value: float, foreseen: float) -> None:
     screen, trial = state.screen, state.screen.trial
     if trial[N]:
         trial[MOVED] += abs(value - screen.previous)
-        trial[EXPECTED] += math.hypot(
-            clip(foreseen - trial[LAST_FORESEEN], trial[LARGEST]), trial[NOISE]
-        )
+        step = clip(foreseen - trial[LAST_FORESEEN], trial[LARGEST])
+        trial[EXPECTED] += math.hypot(step, trial[NOISE])
     trial[N], trial[LAST_FORESEEN] = trial[N] + 1.0, foreseen
     trial[READ], trial[FORESEEN] = trial[READ] + value, trial[FORESEEN] + foreseen
 

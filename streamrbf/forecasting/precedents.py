@@ -7,7 +7,7 @@ slowly and drops at once, or that crowds near its floor, does not. Its own past 
 import math
 
 from streamrbf.forecasting.analogs import FARTHEST_BACK
-from streamrbf.forecasting.history import signal_at
+from streamrbf.forecasting.history import lagged
 from streamrbf.forecasting.levels import MEAN_RATES
 from streamrbf.forecasting.maps import as_read
 from streamrbf.forecasting.state import TINY, Forecaster
@@ -29,7 +29,7 @@ def _distances(state: Forecaster, n: int) -> Array:
     """Return how far the signal and its recent mean were from the origin's, by lag, or NaN."""
     levels, distances, mean = state.levels, zero_row(n), state.levels.means[LONG]
     for lag in range(len(distances) - 1, -1, -1):
-        value = signal_at(state, state.waited + lag) if lag else math.nan
+        value = lagged(state, state.signal, state.waited + lag) if lag else math.nan
         if value == value:
             mean += MEAN_RATES[RECENT] * (value - mean)
         distances[lag] = abs(value - levels.last) + 0.5 * abs(mean - levels.means[RECENT])
@@ -61,7 +61,7 @@ def follow_precedents(
             has_passed = False
             sums[STRAYED, 0] += distances[lag]  # It did not start quite at the origin.
             for row in range(min(len(medians), lag - state.waited)):
-                value = as_read(state, signal_at(state, lag - row - 1) + effects[row])
+                value = as_read(state, lagged(state, state.signal, lag - row - 1) + effects[row])
                 if value != value:
                     break
                 has_passed |= value < low or value > high

@@ -46,18 +46,14 @@ def between(state: Forecaster, step: float) -> tuple[int, float]:
 def change_at(state: Forecaster, step: float, ahead: Array) -> tuple[float, float]:
     """Return the signal's change by a step, and the phase of the day. This fills in `ahead`."""
     mixture = state.mixture
-    (knot, share) = between(state, step)
+    knot, share = between(state, step)
     phase = look_ahead(state, step, ahead)
     near = far = splat(0.0)
     for course in range(N_COURSES):
         near = near + mixture.courses[knot, block(LANES * course)] * ahead[course, block(0)]
         far = far + mixture.courses[knot + 1, block(LANES * course)] * ahead[course, block(0)]
-    corrections = mixture.corrections
-    change = (
-        total(near + share * (far - near))
-        + corrections[knot]
-        + share * (corrections[knot + 1] - corrections[knot])
-    )
+    before, after = mixture.corrections[knot], mixture.corrections[knot + 1]
+    change = total(near + share * (far - near)) + before + share * (after - before)
     return change if abs(change) < 1e200 else 0.0, phase
 
 
@@ -66,9 +62,13 @@ def _width(state: Forecaster, knot: int, side: int, ahead: Array) -> float:
     mixture, first = state.mixture, side * N_SPREADS
     sizes = mixture.widths[knot, block(first)] * ahead[SPREADS, block(0)]
     sizes = sizes + mixture.widths[knot, block(first + LANES)] * ahead[SPREADS + 1, block(0)]
-    return (total(sizes) + mixture.margins[side, knot]) * (
-        1.0 + state.calibration.stretch[side, knot]
-    )
+    stretch = 1.0 + state.calibration.stretch[side, knot]
+    return (total(sizes) + mixture.margins[side, knot]) * stretch
+
+
+@inlined
+def _widths(state: Forecaster, knot: int, ahead: Array) -> tuple[float, float]:
+    return _width(state, knot, 0, ahead), _width(state, knot, 1, ahead)
 
 
 @kernel
@@ -76,19 +76,14 @@ def band_at(state: Forecaster, step: float, ahead: Array) -> tuple[float, float,
     """Return the change by a step, and how far the 10% and 90% quantiles are from it."""
     (change, phase), (knot, share) = change_at(state, step, ahead), between(state, step)
     spreads(state, phase, change, ahead)
-    below = (1.0 - share) * _width(state, knot, 0, ahead) + share * _width(
-        state, knot + 1, 0, ahead
-    )
-    above = (1.0 - share) * _width(state, knot, 1, ahead) + share * _width(
-        state, knot + 1, 1, ahead
-    )
+    near, far = _widths(state, knot, ahead), _widths(state, knot + 1, ahead)
+    below = (1.0 - share) * near[0] + share * far[0]
+    above = (1.0 - share) * near[1] + share * far[1]
     knots, last, growth = state.plan.knots, state.plan.n_knots - 1, 1.0
     if step > knots[last]:  # It goes on growing by the power of the step that it has shown.
-        middle = last // 2
-        near = _width(state, middle, 0, ahead) + _width(state, middle, 1, ahead)
-        power = math.log((below + above + TINY) / (near + TINY)) / math.log(
-            knots[last] / knots[middle]
-        )
+        midway = _widths(state, last // 2, ahead)
+        grown = (below + above + TINY) / (midway[0] + midway[1] + TINY)
+        power = math.log(grown) / math.log(knots[last] / knots[last // 2])
         growth = (step / knots[last]) ** min(max(power, 0.1), 1.0)
     if state.profiles.seen[STEADY]:
         growth *= 1.0 + state.calibration.by_phase[noise_bin(state, phase)]

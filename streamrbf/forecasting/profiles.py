@@ -110,10 +110,8 @@ def _carry(state: Forecaster, value: float, missed: float, moves: Vector) -> Non
     work[1, block(0)] = value - _read(state, lanes(cycles.phases) * lanes(state.cycles.strides))
     for j in range(REMAINDER):
         if profiles.seen[j] > 1.0:
-            table = profiles.table[j]
-            bins = int(cycles.bins[j])
-            period = cycles.periods[j]
-            move = work[0, j]
+            table, move = profiles.table[j], work[0, j]
+            bins, period = int(cycles.bins[j]), cycles.periods[j]
             whole_cycles = borne_out(move * (missed // period), work[1, j] - profiles.anomaly[j])
             for k in blocks(bins if whole_cycles else 0):
                 table[k] += whole_cycles
@@ -164,9 +162,8 @@ def _learn_noise(state: Forecaster, step: float, anomaly: float) -> float:
         at, rate = noise_bin(state, phase), 1.0 / (2.0 + profiles.seen[STEADY] / n)
         rate = max(rate, NOISE_RATE * math.sqrt(n / state.cycles.periods[STEADY]))
         profiles.noise[0, at] += rate * (min(step / (sizes[STEP_SIZE] + TINY), 6.0) - by_step)
-        profiles.noise[1, at] += rate * (
-            min(anomaly / (sizes[ANOMALY_SIZE] + TINY), 6.0) - by_anomaly
-        )
+        ratio = anomaly / (sizes[ANOMALY_SIZE] + TINY)
+        profiles.noise[1, at] += rate * (min(ratio, 6.0) - by_anomaly)
     return by_anomaly
 
 
@@ -217,9 +214,8 @@ def learn_profiles(state: Forecaster, value: float, change: float, ticks: float)
     level = smoothed[CYCLE, k] + 0.0
     limit = lanes(LIMITS) * misses[CYCLE, k] * max(noisy, 0.5) * (1.0 + 3.0 * periods / age)
     # What the last days foresaw is no outlier, however new it is to a slower profile.
-    unforeseen = (
-        abs(profiles.anomaly[QUICK] - smoothed[CYCLE, QUICK]) if profiles.seen[QUICK] else HUGE
-    )
+    missed = abs(profiles.anomaly[QUICK] - smoothed[CYCLE, QUICK])
+    unforeseen = missed if profiles.seen[QUICK] else HUGE
     limit = maximum(abs(anomaly - level) - FORESEEN * unforeseen, limit)
     move = rates * (level + clipped(anomaly - level, limit)) + known
     follow(profiles.drift, move / maximum(periods, 1.0), over_cycle)

@@ -7,6 +7,7 @@ from streamrbf.forecasting.cycles import SAME
 from streamrbf.forecasting.layout import Layout
 from streamrbf.forecasting.loops import NOTHING
 from streamrbf.forecasting.state import HUGE, INTERVALS, REMAINDER, Forecaster
+from streamrbf.forecasting.units import start_units
 from streamrbf.forecasting.zones import look_up
 from streamrbf.jit.vector import Array
 
@@ -18,19 +19,15 @@ def _seeds(saved: Forecaster, state: Forecaster) -> Array:
     for j, period in enumerate(new.periods[:REMAINDER]):
         alike = np.flatnonzero(np.abs(old.periods[:REMAINDER] - period) < SAME * period)
         source = j if j in alike or not len(alike) else alike[0]
-        if (
-            len(alike)
-            and 4 * period > state.span
-            and saved.profiles.age[source] > max(period, state.span)
-        ):
+        age = saved.profiles.age[source]
+        if len(alike) and 4 * period > state.span and age > max(period, state.span):
             shape, bins = saved.profiles.table[source, : int(old.bins[source])], int(new.bins[j])
             shift = (old.phases[source] + saved.waited - new.phases[j] - state.waited) / period
             known = np.arange(len(shape)) / len(shape)
-            read = saved.screen.offset + saved.screen.gain * np.interp(
-                np.arange(bins) / bins + shift, known, shape, period=1
-            )
+            signal = np.interp(np.arange(bins) / bins + shift, known, shape, period=1)
+            read = saved.screen.offset + saved.screen.gain * signal
             seeds[j, :bins] = np.clip((read - screen.offset) / screen.gain, -HUGE, HUGE)
-            seeds[j, -1] = saved.profiles.age[source]
+            seeds[j, -1] = age
     return seeds
 
 
@@ -51,15 +48,14 @@ def rebuild_forecaster(state: Forecaster) -> None:
 def widened(old: Forecaster, narrower: Layout, layout: Layout) -> Forecaster:
     """Return a forecaster with further inputs. Its own units start again."""
     state = layout.start()
-    for (name, *_, source), (*_, target) in zip(
-        old.leaves(narrower.sizes), state.leaves(), strict=True
-    ):
+    pairs = zip(old.leaves(narrower.sizes), state.leaves(), strict=True)
+    for (name, *_, source), (*_, target) in pairs:
         if not name.startswith(("units.", "lessons.features")):
             target[tuple(map(slice, source.shape))] = source
     state.clock.zone = old.clock.zone
     state.inputs.held[len(narrower.names) and 1 + len(narrower.names) :] = np.nan
     state.lessons.opened[:] = 0.0
-    loops.restart_units(state)
+    start_units(state)
     return state
 
 

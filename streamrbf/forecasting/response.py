@@ -11,7 +11,8 @@ import math
 import numpy as np
 
 from streamrbf.forecasting.experts import SHAPE, look_ahead
-from streamrbf.forecasting.inputs import FARTHEST, held
+from streamrbf.forecasting.history import lagged, slot_at
+from streamrbf.forecasting.inputs import FARTHEST
 from streamrbf.forecasting.state import HUGE, STEADY, TINY, WEEKLY, Forecaster
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.lanes import clipped, lanes
@@ -86,10 +87,8 @@ def _terms(state: Forecaster, averages: Array, step: float, out: Array) -> None:
 def _reference(state: Forecaster) -> int:
     """Return the lag that differences are taken over: the week, the day, or 0 for none."""
     periods = state.cycles.periods
-    for period in (
-        periods[WEEKLY] if periods[WEEKLY] < 8.0 * periods[STEADY] else 0.0,
-        periods[STEADY],
-    ):
+    week = periods[WEEKLY] if periods[WEEKLY] < 8.0 * periods[STEADY] else 0.0
+    for period in (week, periods[STEADY]):
         if 0.0 < period < 0.5 * state.plan.history:
             return int(period + 0.5)
     return 0
@@ -101,8 +100,9 @@ def present_effect(state: Forecaster, ticks: int) -> float:
     inputs, lag = state.inputs, _reference(state)
     for i in range(state.plan.n_ahead):
         passed = float(ticks) if inputs.seen[i] > 1.0 else HUGE
-        _smooth(inputs.now[i], held(state, 1 + i, 0), passed)
-        _smooth(inputs.then[i], held(state, 1 + i, lag if lag < state.span else 0), passed)
+        held = inputs.held[1 + i]
+        _smooth(inputs.now[i], lagged(state, held, 0), passed)
+        _smooth(inputs.then[i], lagged(state, held, lag if lag < state.span else 0), passed)
     _terms(state, inputs.now, float(state.waited), inputs.regression.terms)
     return output_of(inputs.regression, 0)
 
@@ -110,22 +110,20 @@ def present_effect(state: Forecaster, ticks: int) -> float:
 @allocating
 def learn_response(state: Forecaster, value: float) -> None:
     """After `present_effect`, and before the origin moves: learn from the series' value."""
-    inputs = state.inputs
-    regression = state.inputs.regression
-    sums = state.inputs.sums
-    lag = _reference(state)
+    inputs, lag = state.inputs, _reference(state)
+    regression, sums = inputs.regression, inputs.sums
     terms, earlier = regression.terms, zero_row(len(regression.terms))
-    inputs.held[0, state.tick % state.plan.history] = value
+    inputs.held[0, slot_at(state, 0)] = value
     sums[SEEN] += 1.0
     sums[MEAN] += max(1.0 / sums[SEEN], 1e-3) * (value - sums[MEAN])
     sums[SCALE] += max(1.0 / sums[SEEN], 1e-3) * (abs(value - sums[MEAN]) - sums[SCALE])
-    change = value - (held(state, 0, lag) if lag else 0.0)
+    change = value - (lagged(state, inputs.held[0], lag) if lag else 0.0)
     if change != change or sums[SCALE] < TINY:
         return
     if lag:
         _terms(state, inputs.then, float(state.waited), earlier)
     # Taking out a moving average keeps the series' own wandering from passing for an effect.
-    rate = max(1.0 / state.plan.knots[state.plan.n_knots - 1], 1.0 / sums[SEEN])
+    rate = max(1.0 / state.plan.last_knot, 1.0 / sums[SEEN])
     for k in blocks(len(terms)):
         terms[k] -= earlier[k] + inputs.baseline[k]
         inputs.baseline[k] += rate * terms[k]

@@ -5,7 +5,7 @@ import math
 from streamrbf.forecasting.bounds import forget_extremes
 from streamrbf.forecasting.calibration import start_calibration
 from streamrbf.forecasting.cycles import find_cycles, settle_cycles
-from streamrbf.forecasting.history import store
+from streamrbf.forecasting.history import slot_at, store
 from streamrbf.forecasting.response import start_response
 from streamrbf.forecasting.screening import usual_largest
 from streamrbf.forecasting.state import HUGE, INTERVALS, STEADY, Forecaster
@@ -100,7 +100,7 @@ def learn(state: Forecaster, value: float, time: float, newest: float) -> bool:
     if ticks == 0 and not state.waited:
         status = amend(state, value)
     elif ticks > 0 or (ticks == 0 and value == value):
-        slot = state.tick % state.plan.history
+        slot = slot_at(state, 0)
         state.history[0, slot] = value
         for i in range(state.plan.n_inputs):
             state.history[1 + i, slot] = state.given[i] if abs(state.given[i]) <= HUGE else math.nan

@@ -10,7 +10,7 @@ import math
 
 from streamrbf.forecasting.analogs import FARTHEST_BACK
 from streamrbf.forecasting.context import least_miss
-from streamrbf.forecasting.history import reading
+from streamrbf.forecasting.history import lagged
 from streamrbf.forecasting.levels import REPEATS
 from streamrbf.forecasting.maps import (
     MOVED,
@@ -22,6 +22,7 @@ from streamrbf.forecasting.maps import (
     start_map,
     start_trial,
     swap_maps,
+    under_map,
 )
 from streamrbf.forecasting.state import ANGLE, COUNTER, SHORT, STEADY, WEEKLY, Forecaster
 from streamrbf.jit.compiler import allocating, inlined, kernel
@@ -42,7 +43,7 @@ def usual_largest(state: Forecaster, n: int) -> float:
     """Return the largest of the history's first n steps that ordinary ones lead up to."""
     ranked, count, before = zero_row(2 * LANES), 0, math.nan
     for lag in range(state.span - 1, -1, -1):
-        value = reading(state, lag)
+        value = lagged(state, state.history[0], lag)
         if value == value and count < n:
             step, before = abs(value - before), value
             count += step == step
@@ -57,7 +58,8 @@ def usual_largest(state: Forecaster, n: int) -> float:
 
 @inlined
 def _is_like(state: Forecaster, lag: int, jump: float) -> bool:
-    return 0.4 < (reading(state, lag) - reading(state, lag + 1)) / jump < 2.5
+    series = state.history[0]
+    return 0.4 < (lagged(state, series, lag) - lagged(state, series, lag + 1)) / jump < 2.5
 
 
 @kernel
@@ -95,7 +97,7 @@ def _has_returned(
 ) -> bool:
     screen = state.screen
     former = (value - screen.former_offset) / screen.former_gain
-    present = (value - screen.offset) / screen.gain
+    present = under_map(state, value)
     from_former = screen.former_gain * abs(former - foreseen)
     nearer = FREEDOM * from_former < screen.gain * abs(present - foreseen)
     if not _fits(present, foreseen, last, limit):
@@ -111,13 +113,13 @@ def _has_returned(
 def _restore(state: Forecaster, value: float, foreseen: float, last: float, limit: float) -> None:
     screen = state.screen
     swap_maps(state)
-    if not _fits((value - screen.offset) / screen.gain, foreseen, last, limit):
+    if not _fits(under_map(state, value), foreseen, last, limit):
         screen.offset = value - screen.gain * foreseen  # It has moved on meanwhile.
     screen.away = 1 - screen.away
     if not screen.away and state.plan.kind != COUNTER:
         # Changes that end, if they are modest or keep coming, are the signal's own events.
         screen.changes += 1.0
-        jump = abs((screen.previous - screen.offset) / screen.gain - last)
+        jump = abs(under_map(state, screen.previous) - last)
         switches = screen.changes > OFTEN and screen.gain == screen.former_gain
         if switches or jump < MODEST * _wander(state):
             screen.largest, screen.former_gain = max(jump, screen.largest), 0.0
@@ -142,7 +144,7 @@ def _judge_far(state: Forecaster, value: float, foreseen: float) -> int:
     screen.lasted += screen.far_run == LASTING
     if not jump and not screen.trial[MOVED] and state.levels.habits[REPEATS] < 0.5:
         return STUCK
-    moved = abs((value - screen.offset) / screen.gain - foreseen)
+    moved = abs(under_map(state, value) - foreseen)
     if not has_fallen and (moved < FREEDOM * _wander(state) or screen.changes > OFTEN):
         screen.largest, screen.trial[N], screen.changes = moved, 0.0, 0.0  # It moves so by itself.
         return OK
@@ -158,25 +160,20 @@ def _judge_far(state: Forecaster, value: float, foreseen: float) -> int:
 @kernel
 def judge(state: Forecaster, value: float, foreseen: float, last: float, width: float) -> int:
     """Return a reading's status. The forecast, its band's width and the last value are mapped."""
-    screen = state.screen
-    trial = state.screen.trial
-    root = math.sqrt(max(state.waited, 1))
-    status = OK
+    screen, trial = state.screen, state.screen.trial
+    root, status = math.sqrt(max(state.waited, 1)), OK
     stuck = note_repeats(screen.repeats, 0, value)
     limit = max(REACH * screen.largest * root, LASTING * width)
     trusting = state.levels.seen < (1 if screen.hindsight else FEWEST_TO_DOUBT)
     trusting |= state.plan.kind == ANGLE or (state.borrowed != 0 and 0.0 < trial[N] < TRIAL)
-    returned = (
-        not trusting
-        and screen.former_gain != 0.0
-        and _has_returned(state, value, foreseen, last, limit)
-    )
+    may_return = screen.former_gain != 0.0 and not trusting
+    returned = may_return and _has_returned(state, value, foreseen, last, limit)
     if stuck and (screen.frozen or not returned):
         status = STUCK
     elif returned:
         status = RESTORED
         _restore(state, value, foreseen, last, limit)
-    elif not (trusting or _fits((value - screen.offset) / screen.gain, foreseen, last, limit)):
+    elif not (trusting or _fits(under_map(state, value), foreseen, last, limit)):
         status = _judge_far(state, value, foreseen)
     elif screen.far_run:  # It was a spike.
         size = abs(screen.doubted) / screen.gain
@@ -185,7 +182,7 @@ def judge(state: Forecaster, value: float, foreseen: float, last: float, width: 
         note_trial(state, value, foreseen)
         if state.borrowed or int(trial[N]) & (int(trial[N]) - 1) == 0:
             choose_map(state)
-    mapped, screen.previous = (value - screen.offset) / screen.gain, value
+    mapped, screen.previous = under_map(state, value), value
     screen.frozen = int(status == STUCK or (status == DOUBTED and screen.far_run >= LASTING))
     if status in (DOUBTED, STUCK):
         screen.doubted = (mapped - foreseen) * screen.gain

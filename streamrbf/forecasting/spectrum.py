@@ -6,6 +6,7 @@ beside each peak, so that a random walk has none. A cycle's harmonics add up the
 
 import math
 
+from streamrbf.forecasting.history import lagged
 from streamrbf.forecasting.state import TINY, Forecaster
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.linalg import clip, dot, zero_row, zeros
@@ -41,7 +42,7 @@ def periodogram(state: Forecaster) -> tuple[Array, int]:
         size *= 2
     steps, last, limit = zero_row(n), math.nan, math.inf
     for i in range(n):
-        value = state.signal[(state.tick - n + 1 + i) % state.plan.history]
+        value = lagged(state, state.signal, n - 1 - i)
         if value == value:
             steps[i], last = value - last if last == last else 0.0, value
     for _ in range(3):  # A few vast steps would drown every peak.
@@ -76,18 +77,16 @@ def weigh(rows: Array, size: int, n: int, comb: float) -> None:
         reach = int(min(max(2.0 * f, 6.0 * per_bin), 24.0 * per_bin))
         low, high = max(f - reach, 0), min(f + reach, top)
         # Where the neighbors are mostly faster, allow for power that rises toward slow changes.
-        slower = max(
-            sums[1, high] - sums[1, low] - (high - low) * (sums[1, f] - sums[1, f - 1]), 0.0
-        )
-        background = 1.78 * math.exp((sums[0, high] - sums[0, low] + 2.0 * slower) / (high - low))
+        faster = sums[1, high] - sums[1, low] - (high - low) * (sums[1, f] - sums[1, f - 1])
+        logs = sums[0, high] - sums[0, low] + 2.0 * max(faster, 0.0)
+        background = 1.78 * math.exp(logs / (high - low))
         for side in (-2.0, -1.0, 1.0, 2.0):
             if comb and 0 < f + side * comb < top:
                 background = max(background, rows[POWER, int(f + side * comb + 0.5)])
         rows[RATIO, f] = ratio = rows[POWER, f] / background
         beside = max(rows[POWER, max(f - int(per_bin), 1)], rows[POWER, min(f + int(per_bin), top)])
-        ratio = (
-            ratio if beside <= rows[POWER, f] else min(ratio, 1.0)
-        )  # The flank of a peak is none.
+        if beside > rows[POWER, f]:  # The flank of a peak is none.
+            ratio = min(ratio, 1.0)
         freedom = 0.25 * (high - low) / per_bin  # The background is itself uncertain.
         rows[EVIDENCE, f] = math.log(0.5 + (1.0 + ratio / freedom) ** freedom / 20.0)
 
@@ -102,6 +101,13 @@ def evidence(rows: Array, top: float, frequency: float) -> float:
     return most + min(rows[EVIDENCE, int(frequency + 0.5)], 0.0) * 8.0
 
 
+@inlined
+def whole_within(period: float, share: float) -> float:
+    """Return the nearest whole number if it is within this share of a period, or else that."""
+    whole = float(math.floor(period + 0.5))
+    return whole if abs(period - whole) < share * period else period
+
+
 @kernel
 def _refined(rows: Array, size: int, n: int, top: float, frequency: float) -> float:
     """Return the period from the tops of the harmonics' peaks: whole, unless it clearly is not."""
@@ -109,25 +115,17 @@ def _refined(rows: Array, size: int, n: int, top: float, frequency: float) -> fl
     for k in range(1, min(int(top / frequency), HARMONICS) + 1):
         f = int(k * frequency + 0.5)
         for _ in range(3):
-            f += (
-                1
-                if f < size // 2 and power[f + 1] > power[f]
-                else -1
-                if f > 1 and power[f - 1] > power[f]
-                else 0
-            )
+            if f < size // 2 and power[f + 1] > power[f]:
+                f += 1
+            elif f > 1 and power[f - 1] > power[f]:
+                f -= 1
         if rows[EVIDENCE, f] > 1.0 and power[f - 1] < power[f] > power[f + 1]:
             below, above = math.log(power[f] / power[f - 1]), math.log(power[f] / power[f + 1])
             weight = rows[RATIO, f] * k * k
             weights = weights + weight
             sums = sums + weight * (f + 0.5 * (below - above) / (below + above)) / k
     period = max(size * weights / sums if sums else size / frequency, 2.0)
-    whole = float(math.floor(period + 0.5))
-    return (
-        whole
-        if abs(period - whole) * n < period**2 * (0.005 + 2.5 / math.sqrt(weights))
-        else period
-    )
+    return whole_within(period, period * (0.005 + 2.5 / math.sqrt(weights)) / n)
 
 
 @inlined
@@ -144,26 +142,21 @@ def strongest(rows: Array, size: int, n: int, finest: float, longest: float, hel
     """
     frequency, best, most = max(size / longest, FEWEST_CYCLES * size / n), 0.0, CONVINCING
     top = size / finest + 0.4
-    if (
-        finest <= held <= min(longest, n / 2.0)
-        and evidence(rows, top, size / held) > 0.25 * CONVINCING
-    ):
-        best, most = size / held, 1.2 * evidence(rows, top, size / held) + 0.5 * CONVINCING
+    if finest <= held <= min(longest, n / 2.0):
+        found = evidence(rows, top, size / held)
+        if found > 0.25 * CONVINCING:
+            best, most = size / held, 1.2 * found + 0.5 * CONVINCING
     while frequency <= size / finest:
         found = evidence(rows, top, frequency)
         if found > most:
             best, most = frequency, found
-        frequency = (
-            min(frequency + max(frequency / size, 0.5 / HARMONICS), 0.5 * size)
-            if frequency < 0.5 * size
-            else size
-        )
+        following = min(frequency + max(frequency / size, 0.5 / HARMONICS), 0.5 * size)
+        frequency = following if frequency < 0.5 * size else size
     if not best:
         return 0.0
+    needed = max(evidence(rows, top, best) - 0.5 * CONVINCING, CONVINCING)
     for k in range(min(int(top / best), HARMONICS), 1, -1):  # A multiple has to add to its part.
-        if evidence(rows, top, k * best) > max(
-            evidence(rows, top, best) - 0.5 * CONVINCING, CONVINCING
-        ):
+        if evidence(rows, top, k * best) > needed:
             best *= k
             break
     period = _refined(rows, size, n, top, best)

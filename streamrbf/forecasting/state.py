@@ -33,11 +33,13 @@ class Plan(Record):
     n_lessons: int = setting()
     n_noise_bins: int = setting()
     n_taps: int = setting()
+    n_features: int = setting()  # Of the sensor's own units: the taps, and then the moment.
     n_inputs: int = setting()
     n_ahead: int = setting()  # The first inputs are known ahead.
     max_units: int = setting()
     finds_cycles: int = setting()
     kind: int = setting()
+    last_knot: float = setting(float)
     lowest: float = setting(float)
     highest: float = setting(float)
     knots: Array = array("probes")  # Then step 2 and the last knot but one step.

@@ -1,15 +1,13 @@
 """One tick's learning, in order: for a reading as it comes, and for the history played again."""
 
-import math
-
 from streamrbf.forecasting.bounds import bounds, note_extremes
 from streamrbf.forecasting.calibration import calibrate, note_surprise, standardized
 from streamrbf.forecasting.experts import candidates, consult
 from streamrbf.forecasting.gate import ask_gate
-from streamrbf.forecasting.history import store
+from streamrbf.forecasting.history import slot_at, store
 from streamrbf.forecasting.inputs import hold_inputs
 from streamrbf.forecasting.lessons import close_lesson, is_complete, new_lesson, outcome
-from streamrbf.forecasting.maps import begin_borrowed
+from streamrbf.forecasting.maps import as_signal, begin_borrowed
 from streamrbf.forecasting.prediction import band_at, mix
 from streamrbf.forecasting.response import learn_response, present_effect
 from streamrbf.forecasting.screening import judge
@@ -88,19 +86,11 @@ def _can_be(state: Forecaster, reading: float) -> bool:
     return reading == reading if plan.kind == ANGLE else plan.lowest <= reading <= plan.highest
 
 
-@inlined
-def _mapped(state: Forecaster, reading: float, near: float) -> float:
-    """Return a reading in the model's units. An angle takes the turn that is nearest."""
-    plan, value = state.plan, (reading - state.screen.offset) / state.screen.gain
-    turn = (plan.highest - plan.lowest) / state.screen.gain
-    return value + turn * math.floor((near - value) / turn + 0.5) if plan.kind == ANGLE else value
-
-
 @allocating
 def absorb(state: Forecaster, ticks: int, local_time: float) -> int:
     """Learn the history's latest tick, which is this many after the last. Return a status."""
     plan, screen, levels = state.plan, state.screen, state.levels
-    reading, guessed = state.history[0, state.tick % plan.history], hold_inputs(state, ticks)
+    reading, guessed = state.history[0, slot_at(state, 0)], hold_inputs(state, ticks)
     effect = present_effect(state, ticks) if plan.n_ahead else 0.0
     if not _can_be(state, reading):
         return SKIPPED
@@ -111,11 +101,11 @@ def absorb(state: Forecaster, ticks: int, local_time: float) -> int:
     if state.borrowed and not screen.former_gain:
         begin_borrowed(state, reading, foreseen)
     elif levels.seen > 2.0:
-        note_surprise(state, standardized(_mapped(state, reading, last) - foreseen, below, above))
+        note_surprise(state, standardized(as_signal(state, reading, last) - foreseen, below, above))
     status = judge(state, reading, foreseen, last, below + above)
     if status in (DOUBTED, STUCK):
         return status
-    value = _mapped(state, reading, last)
+    value = as_signal(state, reading, last)
     if plan.n_ahead:
         learn_response(state, value)
     note_extremes(state, reading)
@@ -127,9 +117,9 @@ def absorb(state: Forecaster, ticks: int, local_time: float) -> int:
 @allocating
 def amend(state: Forecaster, reading: float) -> int:
     """Let a further reading within the origin's tick take the place of the one before."""
-    screen, levels, slot = state.screen, state.levels, state.tick % state.plan.history
-    before = _mapped(state, screen.previous, levels.last)
-    change = _mapped(state, reading, before) - before
+    screen, levels, slot = state.screen, state.levels, slot_at(state, 0)
+    before = as_signal(state, screen.previous, levels.last)
+    change = as_signal(state, reading, before) - before
     if not _can_be(state, reading):
         return SKIPPED
     if abs(change) > REACH * screen.largest and levels.seen > FEWEST_TO_DOUBT:

@@ -72,11 +72,8 @@ def band_levels(level: Any) -> Array:
 
 def read_levels(levels: Any) -> Array:
     levels = np.array(levels, float, ndmin=1)
-    if (
-        levels.ndim != 1
-        or not 0 < len(levels) <= MAX_LEVELS
-        or not ((levels > 0) & (levels < 1)).all()
-    ):
+    inside = (levels > 0) & (levels < 1)
+    if levels.ndim != 1 or not 0 < len(levels) <= MAX_LEVELS or not inside.all():
         raise ValueError(
             f"levels must be 1 to {MAX_LEVELS} numbers between 0 and 1, such as [0.1, 0.5, 0.9]."
         )
@@ -87,10 +84,8 @@ def read_limits(above: Any, below: Any, n: int) -> Array:
     """Return a lower and an upper limit for each of n forecasters."""
     if above is None and below is None:
         raise ValueError("Give a limit, as above= or below=, or both.")
-    limits = np.empty((n, 2))
-    for side, (name, limit, default) in enumerate(
-        (("below", below, -np.inf), ("above", above, np.inf))
-    ):
+    limits, sides = np.empty((n, 2)), [("below", below, -np.inf), ("above", above, np.inf)]
+    for side, (name, limit, default) in enumerate(sides):
         values = np.array(default) if limit is None else np.array(limit, float).ravel()
         if values.size not in (1, n) or np.isnan(values).any():
             raise ValueError(f"{name} must be a number or, in a fleet, one for each key.")
@@ -129,6 +124,9 @@ class Stream:
         self.bare = not (layout.names or self.needs_times)  # Whether a value alone is a reading.
         self.path, state.clock.zone = np.empty(layout.horizon), self.calendar()
 
+    def copy(self) -> "Stream":
+        return Stream(self.layout, self.state.copy(), self.kind, self.zone)
+
     def calendar(self) -> int:
         """Return the address of the zone's table, or 0 unless the times are dates."""
         return int(zone_table(self.zone or 0)) if self.kind in (NAIVE, ZONED) else 0
@@ -166,7 +164,7 @@ class Stream:
             )
         if zone is not None:
             zone_table(zone)
-        if new := [name for name in names if name not in self.inputs.positions]:
+        if new := self.inputs.strangers(names):
             wider = self.layout.with_inputs(new)
             self.attach(wider, widened(self.state, self.layout, wider))
         if kind != self.kind or zone not in (None, self.zone):
@@ -226,10 +224,8 @@ class Stream:
             columns = dict.fromkeys(names, [None] * len(xs))
         given = [floats(columns.get(name, []), f"Feature {name!r}") for name in names]
         for name, values in zip(names, given, strict=True):
-            if (
-                values.shape[:-1] not in ((), (n_rows,))
-                or (*values.shape, 0)[values.ndim - 1] < steps
-            ):
+            length = values.shape[-1] if values.ndim else 0
+            if values.shape[:-1] not in ((), (n_rows,)) or length < steps:
                 raise ValueError(
                     f"{name!r} is known ahead, so xs needs a row with it for each of the {steps} "
                     f"steps, or an array of shape ({n_rows}, {steps}) under its name. Use None for "

@@ -7,14 +7,15 @@ follow each other steadily, with readings that the model has never had, are beli
 import math
 
 from streamrbf.forecasting.clock import LONGEST_GAP, advance
-from streamrbf.forecasting.history import blank, reading
+from streamrbf.forecasting.history import blank, lagged
 from streamrbf.forecasting.state import HUGE, STEADY, WEEKLY, Clock, Forecaster
-from streamrbf.forecasting.zones import DAY, look_up
+from streamrbf.forecasting.zones import look_up
 from streamrbf.jit.compiler import inlined, kernel
 from streamrbf.jit.lanes import lanes, wrapped
 from streamrbf.jit.linalg import fill
 from streamrbf.jit.vector import block, maximum
 from streamrbf.signals.doubt import LASTING
+from streamrbf.tables.calendars import DAY
 
 OLD = -1
 OLDER_FILE = 730 * DAY  # A table from no further back is more likely history than a reset clock.
@@ -51,7 +52,7 @@ def _is_new_clock(state: Forecaster, time: float, value: float, newest: float) -
     elif value == value:
         clock.against += 1.0 / LASTING**2
         for lag in range(state.span):
-            clock.against = 0.0 if reading(state, lag) == value else clock.against
+            clock.against = 0.0 if lagged(state, state.history[0], lag) == value else clock.against
     return clock.against >= 1.0
 
 

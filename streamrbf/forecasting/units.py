@@ -7,7 +7,8 @@ forecast counts as far as it has agreed with what was then missed.
 
 import math
 
-from streamrbf.forecasting.inputs import FARTHEST, held, standard
+from streamrbf.forecasting.history import lagged
+from streamrbf.forecasting.inputs import FARTHEST, standard
 from streamrbf.forecasting.profiles import FAR
 from streamrbf.forecasting.state import STEADY, TINY, Forecaster
 from streamrbf.jit.compiler import inlined, kernel
@@ -18,8 +19,8 @@ from streamrbf.signals.doubt import MEMORY, student_weight
 from streamrbf.signals.regression import correct, observe, output_of, reset_term
 from streamrbf.signals.ring import COLUMN, LAG
 
+# The features that follow the lags.
 MOMENT = "slow mean - y", "long mean - y", "anomaly", "sine of phase", "cosine of phase"
-N_MOMENT = len(MOMENT)  # Features that follow the lags.
 WIDTH = 0.6  # At the start, in deviations averaged over the features.
 WIDTH_RATE = 0.2
 NEAR = 0.4  # The activation above which a unit is near.
@@ -40,26 +41,22 @@ def _first_unit(state: Forecaster) -> int:
 
 @kernel
 def start_units(state: Forecaster) -> None:
-    for term in range(state.plan.n_taps + N_MOMENT):
+    for term in range(state.plan.n_features):
         reset_term(state.units.regression, term, LINEAR)
-        state.units.relevance[term] = 0.5 / ((state.plan.n_taps + N_MOMENT) * WIDTH**2)
+        state.units.relevance[term] = 0.5 / (state.plan.n_features * WIDTH**2)
     state.units.usual = 1.0
 
 
 @inlined
 def _describe(state: Forecaster, out: Array) -> None:
-    plan = state.plan
-    levels = state.levels
-    profiles = state.profiles
+    plan, levels, profiles = state.plan, state.levels, state.profiles
     inverse = 1.0 / scale_of(state)
     for j in range(plan.n_taps):
         channel, lag = int(plan.taps[COLUMN, j]), int(plan.taps[LAG, j])
         if channel:
-            out[j] = standard(state, channel - 1, held(state, channel, lag))
+            out[j] = standard(state, channel - 1, lagged(state, state.inputs.held[channel], lag))
         else:
-            value = (
-                state.signal[(state.tick - lag) % plan.history] if lag < state.span else math.nan
-            )
+            value = lagged(state, state.signal, lag)
             out[j] = clip((value - levels.last) * inverse, FARTHEST) if value == value else 0.0
     n, best = plan.n_taps, profiles.best
     anomaly = profiles.anomaly[best] - profiles.smoothed[FAR, best] if best < LANES else 0.0
@@ -73,7 +70,7 @@ def _describe(state: Forecaster, out: Array) -> None:
 @kernel
 def _activate(state: Forecaster, features: Array) -> None:
     """terms = (z, φ),  φ = exp(-Σ relevance (z - center)²)."""
-    units, n = state.units, state.plan.n_taps + N_MOMENT
+    units, n = state.units, state.plan.n_features
     copy(features, units.regression.terms)
     out = units.regression.terms[_first_unit(state) :]
     for k in blocks(len(out)):
@@ -97,17 +94,15 @@ def ask_units(state: Forecaster) -> None:
 @inlined
 def correction(state: Forecaster, knot: int) -> float:
     agreement = state.units.agreement
-    return (
-        min(max(agreement[0, knot] / (agreement[1, knot] + DOUBT), 0.0), 1.0)
-        * state.units.said[knot]
-    )
+    share = agreement[0, knot] / (agreement[1, knot] + DOUBT)
+    return min(max(share, 0.0), 1.0) * state.units.said[knot]
 
 
 @kernel
 def _descend(state: Forecaster, features: Array, errors: Array) -> None:
     """Take a bounded gradient step on the logarithm of each feature's relevance."""
     units, regression, first = state.units, state.units.regression, _first_unit(state)
-    pulls, n = regression.product[first:], state.plan.n_taps + N_MOMENT
+    pulls, n = regression.product[first:], state.plan.n_features
     fill(pulls, 0.0)
     for knot in range(state.plan.n_knots):
         weights = regression.weights[knot][first:]
@@ -139,7 +134,7 @@ def _adapt(state: Forecaster, features: Array, is_high: bool) -> None:
     else:
         units.mass[nearest] += activations[nearest]
         rate = activations[nearest] / (units.mass[nearest] + MEMORY)
-    for i in range(state.plan.n_taps + N_MOMENT):
+    for i in range(state.plan.n_features):
         units.centers[i, nearest] += rate * (features[i] - units.centers[i, nearest])
 
 
@@ -149,17 +144,15 @@ def teach_units(
 ) -> None:
     """Learn what the gate `missed` at each knot, when the units had `said` this. NaN is unknown."""
     units, regression, n = state.units, state.units.regression, state.plan.n_knots
-    inverse, squares, known = 1.0 / scale_of(state), 0.0, TINY
+    agreement, inverse, squares, known = units.agreement, 1.0 / scale_of(state), 0.0, TINY
     _activate(state, features)
     for knot in range(n):
         if missed[knot] == missed[knot]:
             # Weighing by 1 / |error| seeks the median.
             size = reach[knot] * max(abs(missed[knot] - 0.5 * said[knot]), 0.2 * reach[knot])
             weight, keep = 1.0 / (size + 0.05 * said[knot] ** 2 + TINY), 1.0 - 0.5 / MEMORY
-            units.agreement[0, knot] = (
-                keep * units.agreement[0, knot] + weight * said[knot] * missed[knot]
-            )
-            units.agreement[1, knot] = keep * units.agreement[1, knot] + weight * said[knot] ** 2
+            agreement[0, knot] = keep * agreement[0, knot] + weight * said[knot] * missed[knot]
+            agreement[1, knot] = keep * agreement[1, knot] + weight * said[knot] ** 2
             error = clip(missed[knot] * inverse - output_of(regression, knot), 1e6)
             missed[knot], squares, known = error, squares + error * error, known + 1.0
     square = squares / known

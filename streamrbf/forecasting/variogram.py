@@ -6,6 +6,8 @@ walk has dips too, by chance, but they are never as low as d at a small part of 
 
 import math
 
+from streamrbf.forecasting.history import lagged
+from streamrbf.forecasting.spectrum import whole_within
 from streamrbf.forecasting.state import TINY, Forecaster
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.linalg import zero_row, zeros
@@ -38,9 +40,7 @@ def variogram(state: Forecaster) -> Array:
     n, peak = state.span, TINY
     series, rows = zero_row(n + 2 * LANES), zeros(3, n // 2)
     for i in range(len(series)):
-        series[i] = (
-            state.signal[(state.tick - n + 1 + i) % state.plan.history] if i < n else math.nan
-        )
+        series[i] = lagged(state, state.signal, n - 1 - i) if i < n else math.nan
     for lag in range(1, n // 2):
         rows[VARIANCE, lag] = variance = _difference_variance(series, n, lag)
         peak = variance if variance > peak else peak
@@ -91,19 +91,14 @@ def clear_cycle(rows: Array, n: int, shortest: float, held: float) -> float:
     cycles = 1
     while period and (cycles + 0.15) * period < end:  # Each further multiple pins it more closely.
         middle = _middle(rows, int(cycles * period + 0.5), max(int(0.2 * period), 1), end)
-        middle = (
-            _middle(rows, int(middle + 0.5), max(int(0.15 * period), 1), end) if middle else 0.0
-        )
+        if middle:
+            middle = _middle(rows, int(middle + 0.5), max(int(0.15 * period), 1), end)
         if not middle:
             break
         period, cycles = middle / cycles, 2 * cycles
     if cycles == 1 or period < 2.0:
         return 0.0
-    if (
-        abs(period - held) < 0.03 * period / cycles
-        and held < end
-        and rows[DEPTH, int(held + 0.5)] < deepest + 0.01
-    ):
+    is_near = abs(period - held) < 0.03 * period / cycles and held < end
+    if is_near and rows[DEPTH, int(held + 0.5)] < deepest + 0.01:
         return held
-    whole = float(math.floor(period + 0.5))
-    return whole if abs(period - whole) < 0.004 * period else period
+    return whole_within(period, 0.004)

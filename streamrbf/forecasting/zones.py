@@ -11,7 +11,7 @@ from streamrbf.jit.record import Record, array, count
 from streamrbf.jit.vector import Array
 from streamrbf.tables.calendars import ZoneName, offsets
 
-HOUR, DAY = 3600.0, 86_400.0
+HOUR = 3600.0
 
 
 class Zone(Record):

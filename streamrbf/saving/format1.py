@@ -60,10 +60,8 @@ def _picked(names: dict[str, str], fields: State) -> State:
 
 
 def _network(settings: State, state: State, widths: tuple[float, float] = (1.25, 0.5)) -> State:
-    saved, learned = (
-        state["network"],
-        settings.get("widths", "gradient") in ("gradient", "per_input"),
-    )
+    saved = state["network"]
+    learned = settings.get("widths", "gradient") in ("gradient", "per_input")
     width = settings.get("width") or (widths[settings.get("solver") == "lms"] if learned else 1.0)
     shape = {"inputs": saved["n_inputs"], "outputs": saved["n_outputs"]}
     resolved = shape | {"memory": len(saved["fields"]["memory.weight"]), "width": width}
@@ -106,9 +104,8 @@ def _forecaster(settings: State, state: State) -> State:
     length, (*each, n_profiles, bins) = own["history"].shape[-1], profiles.shape
     resolved |= {"knots": knots[1:], "history": length, "bins": bins}
     zero, ticks = 0.0 * own["step"], np.asarray(own["ticks"])
-    rows = np.minimum(
-        [0, 1, 1, 0, 0, 3, 2, 4], n_profiles - 1
-    )  # Its steady, quick and longer ones.
+    # Today's profiles start from its steady, quick and longer ones.
+    rows = np.minimum([0, 1, 1, 0, 0, 3, 2, 4], n_profiles - 1)
     periods = fields["periods"][..., rows] if n_profiles else np.zeros((*each, 8))
     own |= {
         "first time": own["last time"] - ticks * own["step"],
@@ -127,16 +124,11 @@ def _forecaster(settings: State, state: State) -> State:
 
 
 def _fleet(settings: State, state: State) -> State:
-    model, parts = (
-        dict(vars(settings["model"])),
-        sorted(state["cohorts"], key=lambda c: c["places"][0]),
-    )
+    model = dict(vars(settings["model"]))
+    parts = sorted(state["cohorts"], key=lambda part: part["places"][0])
     pools = [_forecaster(model, part) | {"time_kind": None} for part in parts]
-    return (
-        state
-        | {"pools": pools, "zone": None}
-        | {f"pool {n}": p["forecaster"] for n, p in enumerate(pools)}
-    )
+    stacks = {f"pool {n}": pool["forecaster"] for n, pool in enumerate(pools)}
+    return state | {"pools": pools, "zone": None} | stacks
 
 
 def _soft_sensor(settings: State, state: State) -> State:
@@ -153,11 +145,8 @@ def _soft_sensor(settings: State, state: State) -> State:
     sampled, recent = fields["label_tick"][:labels], np.arange(max(ticks - depth, 0), ticks)
     if not ((sampled >= 0) & (sampled < ticks)).all():
         raise ValueError("The saved labels do not match the saved ticks.")
-    taps = (
-        fields["label_taps"]
-        .reshape(len(fields["label_tick"]), len(ages), n)[:labels]
-        .swapaxes(0, 1)
-    )
+    taps = fields["label_taps"].reshape(len(fields["label_tick"]), len(ages), n)
+    taps = taps[:labels].swapaxes(0, 1)
     known = np.vstack([fields["channels"].reshape(depth, 4, n)[recent % depth, 0], *taps])
     known_at = np.concatenate([recent, *(sampled - age for age in ages)])
     before = np.arange(-reach, 0) + max(ticks - depth, 0)

@@ -8,13 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from streamrbf.tables.calendars import zone_key
+
 Arrays = dict[str, np.ndarray]
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
-
-
-def _time(value: dt.datetime) -> list[Any]:
-    """A zone's name is its `key` in zoneinfo, and its `zone` in pytz."""
-    return [value.isoformat(), getattr(value.tzinfo, "key", getattr(value.tzinfo, "zone", None))]
 
 
 def _zoned(value: Any, zone: str | None) -> Any:
@@ -51,7 +48,8 @@ def encode(value: Any, name: str, arrays: Arrays, other: Callable[[Any], tuple[s
     if kind is bytes:
         return {"bytes": value.hex()}
     if isinstance(value, dt.datetime):
-        return {"datetime" if kind is dt.datetime else "timestamp": _time(value)}
+        tag = "datetime" if kind is dt.datetime else "timestamp"
+        return {tag: [value.isoformat(), zone_key(value)]}
     if kind is dt.date:
         return {"date": value.isoformat()}
     if isinstance(value, dt.timedelta):

@@ -16,23 +16,24 @@ YEARS = "1970-01-01", "2100-01-01"  # Outside them, the nearest offset holds.
 ROUND_UNITS = 3600, 60, 1, 0.001  # In seconds.
 
 
+def zone_key(time: dt.datetime) -> str | None:
+    """Return the name of a time's zone, which is its `key` in zoneinfo and its `zone` in pytz."""
+    return getattr(time.tzinfo, "key", None) or getattr(time.tzinfo, "zone", None)
+
+
 def zone_of(time: Any) -> ZoneName | None:
     """Return the zone of a time, or of the last in a column of them."""
-    series = (
-        time
-        if isinstance(time, dt.date)
-        else nw.from_native(time, series_only=True, pass_through=True)
-    )
-    if isinstance(series, nw.Series) and not series.implementation.is_pandas_like():
-        time = series.drop_nulls().tail(1).to_list()
+    if not isinstance(time, dt.date):
+        series = nw.from_native(time, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series) and not series.implementation.is_pandas_like():
+            time = series.drop_nulls().tail(1).to_list()
     if np.ndim(time):
         import pandas as pd
 
         time = next(iter(pd.Series(pd.Index(time)).dropna().tail(1)), None)
     if not isinstance(time, dt.datetime) or (offset := time.utcoffset()) is None:
         return None
-    zone = time.tzinfo  # That of zoneinfo has a `key`, and that of pytz a `zone`.
-    return getattr(zone, "key", None) or getattr(zone, "zone", None) or int(offset.total_seconds())
+    return zone_key(time) or int(offset.total_seconds())
 
 
 def tzinfo(name: ZoneName | None) -> dt.tzinfo:
@@ -56,9 +57,8 @@ def offsets(name: ZoneName) -> tuple[Array, Array]:
     for end in range(first, last if isinstance(name, str) else first, 14 * DAY):
         if (new := offset(end)) != seconds[-1]:
             within = range(end - 14 * DAY, end + 1)
-            changes.append(
-                within[bisect.bisect(within, False, key=lambda t: offset(t) != seconds[-1])]
-            )
+            first_new = bisect.bisect(within, False, key=lambda t: offset(t) != seconds[-1])
+            changes.append(within[first_new])
             seconds.append(new)
     return np.array(changes, float), np.array(seconds)
 
@@ -74,11 +74,8 @@ def _by_calendar(
         for t in (before, last)
     )
     day = np.datetime64(latest.date())
-    if (
-        step > 0.9 * MONTH
-        and (earlier.day == latest.day or earlier.is_month_end or latest.is_month_end)
-        and round(step / DAY, 1) != 28
-    ):
+    same_day = earlier.day == latest.day or earlier.is_month_end or latest.is_month_end
+    if step > 0.9 * MONTH and same_day and round(step / DAY, 1) != 28:
         months = day.astype("datetime64[M]") + ahead * round(step / MONTH)
         wanted = 31 if earlier.is_month_end and latest.is_month_end else latest.day
         wanted = max(wanted, earlier.day) if latest.is_month_end else wanted
@@ -105,9 +102,8 @@ def times_ahead(clocks: Array, steps: int, dated: bool, name: ZoneName | None) -
         return times
     rough = np.ones(len(times), bool)
     for unit in ROUND_UNITS:  # As round as the log's own.
-        whole = (np.abs(clocks[:2] / unit - np.round(clocks[:2] / unit)) < 1e-3 / max(unit, 1)).all(
-            axis=0
-        )
+        stamps = clocks[:2] / unit
+        whole = (np.abs(stamps - np.round(stamps)) < 1e-3 / max(unit, 1)).all(axis=0)
         rows = rough & whole & (step > 0.9 * unit)
         times[rows], rough = np.round(times[rows] / unit) * unit, rough & ~rows
     length = np.where(step > 0.9 * MONTH, MONTH, DAY)

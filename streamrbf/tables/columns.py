@@ -28,9 +28,8 @@ class Columns:
         self.buffer = buffer[: self.width]
         self.clocks: list[Hashable] = []  # The datetime keys of the last row that was read.
         self.pick: Any = operator.itemgetter(*names) if self.width > 1 else self._pick_few
-        self.pack = functools.partial(
-            struct.Struct(f"{self.width}d").pack_into, self.buffer.data, 0
-        )
+        doubles = struct.Struct(f"{self.width}d")
+        self.pack = functools.partial(doubles.pack_into, self.buffer.data, 0)
 
     def _pick_few(self, x: Row) -> tuple[Any, ...]:
         return (x[self.names[0]],) if self.width else ()

@@ -28,9 +28,8 @@ class Readings(NamedTuple):
         known = self.times == self.times
         steps = np.diff(self.times[known])
         falls, rises = -steps[steps < 0], steps[steps > 0]
-        if not len(falls) or (
-            len(rises) > 4 * len(falls) and falls.min() > 2 * len(steps) * np.median(rises)
-        ):
+        is_rising = len(rises) > 4 * len(falls)
+        if not len(falls) or (is_rising and falls.min() > 2 * len(steps) * np.median(rises)):
             return slice(None)
         latest = np.maximum.accumulate(np.where(known, np.arange(len(known)), known.argmax()))
         return np.argsort(self.times[latest], kind="stable")
@@ -70,11 +69,5 @@ def read_readings(y: Any, X: Any = None, t: Any = None, target: Hashable = None)
             raise ValueError(f"X has {len(table)} rows, for {len(values)} readings.")
         names, inputs = names + more, np.hstack([inputs, table])
     kind, times = (None, np.full(len(values), np.nan)) if t is None else read_times(t)
-    return Readings(
-        values,
-        names,
-        inputs,
-        kind,
-        read_column(times, "t", len(values)),
-        zone_of(t) if kind == ZONED else None,
-    )
+    zone = zone_of(t) if kind == ZONED else None
+    return Readings(values, names, inputs, kind, read_column(times, "t", len(values)), zone)

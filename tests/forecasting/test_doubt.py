@@ -36,12 +36,23 @@ def test_a_fault_that_ends_leaves_no_trace(name, length, kind):
     assert error(bad, after, after + 300, y) < 1.5 * error(y, after, after + 300)
 
 
+def test_noise_that_was_learned_as_a_new_regime_is_taken_back():
+    y = wave(2900)
+    y[2000:2500] += np.random.default_rng(0).normal(0, 1e6, 500)
+    assert error(y, 2600) < 0.2
+
+
 @each_signal
 @pytest.mark.parametrize(("gain", "offset"), [(1, -3e4), (1000, 0), (1 / 60, 0), (25, 1e4)])
 def test_a_new_zero_or_unit_is_followed(name, gain, offset):
     y = SIGNALS[name]
     changed = np.where(np.arange(3000) < 2000, y, gain * y + offset)
     assert error(changed, 2100, 2600) < 2 * gain * error(y, 2100, 2600)
+
+
+def test_a_unit_that_keeps_switching_keeps_its_own_map():
+    y = wave(6000) * np.where(np.arange(6000) // 200 % 3 == 2, 1000, 1)
+    assert trained(y).counts["restored"] > 15
 
 
 def test_doubt_shows_in_the_status_and_the_band():
@@ -102,6 +113,12 @@ def test_spikes_at_uneven_times_stay_doubted():
     y = wave(6000)
     y[np.random.default_rng(0).choice(6000, 100)] += 300
     assert error(y, 1000, truth=wave(6000)) < 1.2 * error(wave(6000), 1000)
+
+
+def test_spikes_that_are_common_come_to_be_expected():
+    y = wave(8000)
+    y[1000:] += 100 * (np.random.default_rng(0).random(7000) < 0.1)
+    assert trained(y).chance(above=50)[-1] > 0.5
 
 
 def test_a_machine_that_starts_and_stops_is_followed_at_once():

@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 from streamrbf import RBFForecaster, backtest
 from streamrbf.datasets import MackeyGlass
-from tests.forecasting.signals import forecasts, hours, miss, trained, wave
+from tests.forecasting.signals import error, forecasts, hours, miss, trained, wave
 
 
 def test_river_checks():
@@ -57,6 +57,17 @@ def test_finds_a_cycle(period):
 def test_finds_a_long_sharp_cycle(period, width):
     y = 5.0 * (np.arange(3000) % period < width) + np.random.default_rng(0).normal(0, 0.1, 3000)
     assert trained(y).periods == (period, 7 * period)
+
+
+@pytest.mark.parametrize("period", [144, 288, 360])
+def test_finds_a_sawtooth_exactly_and_a_slow_wave_under_pulses(period):
+    t, noise = np.arange(1500), np.random.default_rng(0).normal(0, 0.3, 1500)
+    assert trained(5 * (t % period) / period + noise).periods == (period, 7 * period)
+    assert period in trained(wave(1500, period, noise=0) + 2 * (t % 12 < 2) + noise).periods
+
+
+def test_a_short_history_keeps_a_noisy_cycle_that_it_has_found():
+    assert error(wave(3000, 48, noise=2), 500, history=128) < 1.8
 
 
 def test_finds_the_day_in_a_week():

@@ -129,6 +129,12 @@ def test_a_new_sampling_rate_is_adopted():
     )
 
 
+def test_faster_readings_sharpen_the_daily_habit():
+    t = np.r_[6 * np.arange(500), 3000 + np.arange(4200)]
+    y = 2.0 * (t % 6 == 3) + wave(7200, 144)[t]
+    assert np.diff(trained(y, t=600.0 * t, period="24h").forecast())[2] > 1.5
+
+
 @pytest.mark.parametrize("burst", [20, 300])
 def test_a_burst_of_fast_readings_costs_no_habit(burst):
     t = np.r_[np.arange(1000), 999 + np.arange(1, burst + 1) / 60, np.arange(1005, 1035)]
