@@ -7,7 +7,6 @@ import numpy as np
 from streamrbf.forecasting.calibration import FIRST, LAST, LONG, unlikeness, volatility
 from streamrbf.forecasting.distribution import quantiles
 from streamrbf.forecasting.precedents import COUNT, STRAYED, follow_precedents, toward_precedents
-from streamrbf.forecasting.response import future_effects
 from streamrbf.forecasting.state import TINY, Forecaster
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.lanes import exp, lanes
@@ -96,13 +95,12 @@ def chances(state: Forecaster, future: Array, low: float, high: float, out: Arra
     quantiles(state, future, levels, values)
     _simulate(state, values, factors, low, high, out)
 
-    effects = zero_row(len(out))
-    future_effects(state, future, effects[: len(out)])
-    sums = follow_precedents(state, effects, values[MEDIAN], low, high)
+    sums = follow_precedents(state, values[MEDIAN], low, high)
     spread = strayed = most = 0.0  # The first two are mean distances from the median, summed.
     for row in range(len(out)):
         for i in range(1, len(SCORES) - 1):
             mass = 0.5 * (levels[i + 1] - levels[i - 1])
             spread += mass * abs(values[i, row] - values[MEDIAN, row])
         strayed += sums[STRAYED, row] / (sums[COUNT, row] + TINY)
-        out[row] = most = max(most, toward_precedents(out[row], sums, row, spread / strayed))
+        chance = toward_precedents(out[row], sums, row, spread / (strayed + TINY))
+        out[row] = most = max(most, chance)

@@ -49,19 +49,17 @@ def _radius(distances: Array, wanted: float, most: float) -> float:
 
 
 @allocating
-def follow_precedents(
-    state: Forecaster, effects: Array, medians: Array, low: float, high: float
-) -> Array:
+def follow_precedents(state: Forecaster, medians: Array, low: float, high: float) -> Array:
     """Return the sums, with a column a step. Each precedent is followed up to its first gap."""
-    n, sums, later = min(state.span, FARTHEST_BACK), zeros(4, len(medians)), -math.inf
-    distances = _distances(state, n)
-    radius = _radius(distances, SHARE * n, 8.0 * state.levels.mean_misses[LONG])
+    n = 0 if state.plan.n_ahead else min(state.span, FARTHEST_BACK)  # They had other inputs ahead.
+    distances, sums, later = _distances(state, n), zeros(4, len(medians)), -math.inf
+    radius = _radius(distances, SHARE * n, state.levels.mean_misses[LONG])
     for lag in range(n):
         if distances[lag] < radius:
             has_passed = False
             sums[STRAYED, 0] += distances[lag]  # It did not start quite at the origin.
             for row in range(min(len(medians), lag - state.waited)):
-                value = as_read(state, lagged(state, state.signal, lag - row - 1) + effects[row])
+                value = as_read(state, lagged(state, state.signal, lag - row - 1))
                 if value != value:
                     break
                 has_passed |= value < low or value > high

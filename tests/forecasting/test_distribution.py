@@ -54,6 +54,11 @@ def test_chances_are_those_of_passing_by_each_step(name, share):
     assert (np.diff(said[..., 1:]) >= 0).all()
 
 
+def test_a_new_trend_has_no_precedents():
+    y = np.r_[np.zeros(1500), 0.2 * np.arange(80)] + np.random.default_rng(0).normal(size=1580)
+    assert trained(y).chance(above=19)[-1] > 0.8
+
+
 def test_the_median_is_the_forecast_and_two_limits_make_one_chance():
     model = trained(SERIES["walk"][:3000])
     assert model.forecast_quantiles([0.5], 40)[0].tolist() == model.forecast(40)
