@@ -7,7 +7,7 @@ import numpy as np
 from streamrbf.forecasting.calibration import FIRST, LAST, LONG, unlikeness, volatility
 from streamrbf.forecasting.distribution import quantiles
 from streamrbf.forecasting.precedents import COUNT, STRAYED, follow_precedents, toward_precedents
-from streamrbf.forecasting.state import TINY, Forecaster
+from streamrbf.forecasting.state import ANGLE, TINY, Forecaster
 from streamrbf.jit.compiler import allocating, inlined, kernel
 from streamrbf.jit.lanes import exp, lanes
 from streamrbf.jit.linalg import zero_row
@@ -34,6 +34,12 @@ def _score_at(values: Array, step: int, limit: float, sign: float) -> float:
             share = (sign * limit - before) / (value - before) if value - before < math.inf else 0.5
             return SCORES[i - 1] + share * (SCORES[i] - SCORES[i - 1])
     return math.inf
+
+
+@inlined
+def _inside(values: Array, step: int, low: float, high: float) -> tuple[float, float]:
+    """Return the scores between which the reading is within two limits."""
+    return -_score_at(values, step, low, -1.0), _score_at(values, step, high, 1.0)
 
 
 @kernel
@@ -68,9 +74,14 @@ def _simulate(
     state: Forecaster, values: Array, factors: Array, low: float, high: float, out: Array
 ) -> None:
     """Fill in the share of paths that have left the limits. `values` are their quantiles."""
-    lingering, outside = zero_row(PATHS), zero_row(PATHS)
+    lingering, outside, plan = zero_row(PATHS), zero_row(PATHS), state.plan
+    if plan.kind == ANGLE:
+        low, high = max(low, plan.lowest), min(high, plan.highest)
     for row in range(len(out)):
-        over, under = _score_at(values, row, high, 1.0), -_score_at(values, row, low, -1.0)
+        (under, over), (first, last) = _inside(values, row, low, high), (math.inf, math.inf)
+        if plan.kind == ANGLE:  # It is within them again a turn further, on the nearer side.
+            turn = math.copysign(plan.highest - plan.lowest, 2.0 * values[MEDIAN, row] - low - high)
+            first, last = _inside(values, row, low + turn, high + turn)
         share, left = _dependence(state, float(state.waited + row + 1))
         left, passed = left if row else 0.0, splat(0.0)
         new, own = NORMALS[row * 2731 % (7 * PATHS) :], NORMALS[(row * 1597 + 3000) % (7 * PATHS) :]
@@ -78,10 +89,12 @@ def _simulate(
             lingering[k] = left * lingering[k] + math.sqrt(1.0 - left * left) * new[k]
             normal = math.sqrt(share) * lingering[k] + math.sqrt(1.0 - share) * own[k]
             score = lanes(factors) * normal
-            outside[k] = where((score > over) | (score < under), 1.0, outside[k])
+            beyond = ((score > over) | (score < under)) & ((score > last) | (score < first))
+            outside[k] = where(beyond, 1.0, outside[k])
             passed = passed + outside[k]
         # The chance at this step alone is known more finely than the paths can show.
         alone = _beyond(over, factors) + _beyond(-under, factors)
+        alone -= _beyond(first, factors) - _beyond(last, factors)
         out[row] = min(max(alone, total(passed) / PATHS if row else 0.0), 1.0)
 
 

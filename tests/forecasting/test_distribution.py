@@ -111,3 +111,15 @@ def test_the_band_widens_after_an_outage_as_the_series_wanders(gap):
 def test_bad_questions_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(trained(wave(50)))
+
+
+@pytest.mark.parametrize(
+    ("heading", "limit"),
+    [(355, {"above": 350}), (355, {"below": 20}), (5, {"above": 180}), (180, {"above": 190})],
+)
+def test_an_angle_passes_a_limit_by_going_round_too(heading, limit):
+    readings = (heading + np.random.default_rng(0).normal(0, 10, 3000)) % 360
+    model = RBFForecaster(horizon=2, kind="angle")
+    model.learn_many(readings)
+    share = ((readings > limit.get("above", 360)) | (readings < limit.get("below", 0))).mean()
+    assert model.chance(**limit) == pytest.approx([share, 1 - (1 - share) ** 2], abs=0.1)
