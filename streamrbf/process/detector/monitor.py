@@ -9,7 +9,6 @@ from river import base
 
 from streamrbf.checks import check_real, check_whole
 from streamrbf.estimators.base import by_share
-from streamrbf.jit.interrupts import in_slices
 from streamrbf.jit.record import pad
 from streamrbf.jit.vector import Array
 from streamrbf.network.model import MAX_BYTES
@@ -27,6 +26,7 @@ from streamrbf.process.detector.watching import (
     Watch,
     watch_rows,
 )
+from streamrbf.process.records import copy_into, run_with_reviews
 from streamrbf.process.ticks import Ticks, new_names
 from streamrbf.saving.locking import locks_itself
 from streamrbf.saving.persistent import Persistent, State
@@ -99,9 +99,7 @@ class Monitor(Persistent, base.Base):
         if new := new_names(self._columns, names):
             old = self._watch
             self._allocate([*self._columns.names, *new])
-            for (*_, source), (*_, target) in zip(old.leaves(), self._watch.leaves(), strict=True):
-                corner: Any = (*map(slice, source.shape), ...)
-                target[corner] = source
+            copy_into(self._watch, old)
             self._fit()
 
     def _fit(self) -> None:
@@ -154,27 +152,19 @@ class Monitor(Persistent, base.Base):
 
         `t` gives the times, or their column's name. By default it is a pandas index of timestamps.
         """
-        kind, rows = self._read(X, t)
-        out = np.empty((len(rows), 2))
-
-        def work(part: slice) -> None:
-            rest, answers = rows[part], out[part]
-            while taken := watch_rows(*self._arguments_of_rows, rest, answers):
-                self._review()
-                rest, answers = rest[taken:], answers[taken:]
-            if len(rows):
-                self._ticks.kind, self._ticks.last = kind, float(rows[part][-1, -1])
-
-        in_slices(work, len(rows))
-        statuses = np.array(STATUSES, dtype=object)[out[:, 1].astype(int)]
-        return with_column(frame_like(X, ["score"], out[:, :1].copy()), "status", statuses)
-
-    def _read(self, X: Any, t: Any) -> tuple[Any, Array]:
         names, table, kind, times = self._ticks.table(X, t, "Tag")
         self._widen(names)
-        return kind, np.ascontiguousarray(
-            np.column_stack([self._columns.arrange(names, table), times])
-        )
+        rows = np.column_stack([self._columns.arrange(names, table), times])
+        out = np.empty((len(rows), 2))
+
+        def advance(rest: Array, answers: Array) -> int:
+            taken = watch_rows(*self._arguments_of_rows, rest, answers)
+            self._ticks.kind, self._ticks.last = kind, self._watch.last_time
+            return taken
+
+        run_with_reviews(advance, self._review, np.ascontiguousarray(rows), out)
+        statuses = np.array(STATUSES, dtype=object)[out[:, 1].astype(int)]
+        return with_column(frame_like(X, ["score"], out[:, :1].copy()), "status", statuses)
 
     def learn_many(self, X: Any) -> None:
         """Learn a history known to be healthy, with all its modes, in place of a warm-up."""

@@ -36,9 +36,8 @@ def blame(record: Regions, net: Net) -> Array:
         return np.zeros(d)
     broad = layer.relevance[:d] * (now.z[:d] - layer.centers[:d, record.nearest]) ** 2
     broad /= net.rules.width**2
-    broad += (
-        layer.relevance[:d] * record.gaps[:d] * regions.gap_term(record, net) / (record.gap + 1e-12)
-    )
+    gaps = layer.relevance[:d] * record.gaps[:d] / (record.gap + 1e-12)
+    broad += gaps * regions.gap_term(record, net)
     # An input's Mahalanobis part is what mending it alone would take off the distance.
     joint = now.whitened[:d] ** 2 / net.diagonal[:d] / (now.mahalanobis + 1e-12)
     seen = net.model.inputs.low <= net.model.inputs.high

@@ -45,9 +45,7 @@ class Regions(Record):
     spreads: Array = array("most_inputs")  # and the same of each input.
     scatter: float = real()  # The variance of the gap.
     distance: float = real(saved=False)  # The sample's,
-    gaps: Array = array(
-        "most_inputs", saved=False
-    )  # its inputs' squared offsets over their spreads,
+    gaps: Array = array("most_inputs", saved=False)  # its squared offsets over the spreads,
     gap: float = real(saved=False)  # and the mean of those.
     nearest: int = count(saved=False)
     excused: Array = array("slots", saved=False)  # What a monitor takes off a region's scores.
@@ -153,9 +151,8 @@ def _note_distance(regions: Regions, net: Net, seen: int) -> None:
     typical = regions.typical_distance
     for i in range(net.n_inputs):
         square = (net.now.z[i] - net.model.layer.centers[i, regions.nearest]) ** 2
-        regions.spreads[i] = _averaged(
-            regions.spreads[i], square, regions.spreads[i] + typical, seen
-        )
+        spread = regions.spreads[i]
+        regions.spreads[i] = _averaged(spread, square, spread + typical, seen)
     regions.typical_distance = _averaged(typical, regions.distance, typical, seen)
     regions.scatter = _averaged(regions.scatter, (regions.gap - 1.0) ** 2, 0.0, seen)
 

@@ -77,14 +77,10 @@ def _limits(scores: Array, false_alarms: float) -> tuple[float, float, float]:
         unseen = ndimage.binary_opening(scores > WILD * reach, np.ones(2 * LASTING))
         scores = scores[~unseen].clip(max=WILD * reach)
     apart = round(1 / SMOOTHING)
-    independent = ((smooth[apart:] - smooth[:-apart]) ** 2).sum() / (
-        3 * apart * smooth.var() + 1e-300
-    )
-    return (
-        middle + 2.0 * math.log(median),
-        reach,
-        limit / reach * (1.0 + FEW / max(independent, FEW)),
-    )
+    changes = smooth[apart:] - smooth[:-apart]
+    independent = changes @ changes / (3 * apart * smooth.var() + 1e-300)
+    caution = 1.0 + FEW / max(independent, FEW)
+    return middle + 2.0 * math.log(median), reach, limit / reach * caution
 
 
 def _without_spikes(watch: Watch, n: int) -> tuple[Array, Array, Array, Array]:
@@ -120,9 +116,8 @@ def fit(watch: Watch, false_alarms: float) -> list[Detector]:
         for part in range(FOLDS):
             others = Detector.taught(view, d, table[healthy & usable & (fold != part)])
             scores[fold == part] = others.scores(table[fold == part])[:, 0]
-        model.median[view], model.reach[view], model.limit[view] = _limits(
-            scores[usable] if usable.any() else scores, false_alarms
-        )
+        scores = scores[usable] if usable.any() else scores
+        model.median[view], model.reach[view], model.limit[view] = _limits(scores, false_alarms)
         detectors.append(Detector.taught(view, d, table[healthy & usable]))
     return detectors
 
@@ -135,9 +130,7 @@ def rows_to_keep(rows: Array, memory: int) -> Array:
     z = standardized(rows, np.isnan(rows), spikes=0.0)[0][::-1]
     found = wandering(z)
     z = z @ found.loadings[found.gains == 0.0].T
-    means = np.array(
-        [np.median(z[start : start + BLOCK], axis=0) for start in range(0, len(z), BLOCK)]
-    )
+    means = np.array([np.median(part, axis=0) for part in np.split(z, range(BLOCK, len(z), BLOCK))])
     room = memory // BLOCK
     kept = np.arange(len(means)) < room - room // 4
     usual = np.median((np.diff(means[kept], axis=0) ** 2).sum(axis=1))

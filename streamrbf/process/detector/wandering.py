@@ -54,9 +54,8 @@ def wandering(z: Array) -> Wandering:
     likelihood = -0.5 * (COSINES * np.log(noises) + np.log(shapes).sum(axis=1)[:, None])
     chances = special.softmax(likelihood, axis=0)
     # What holds for the other directions is the prior for each.
-    chances = special.softmax(
-        likelihood + np.log(chances.mean(axis=1) + 0.2 / len(ratios))[:, None], axis=0
-    )
+    prior = chances.mean(axis=1) + 0.2 / len(ratios)
+    chances = special.softmax(likelihood + np.log(prior)[:, None], axis=0)
     steps = (chances * ratios[:, None] * noises).sum(axis=0)
     gains = np.exp(0.5 * np.log(ratios) @ chances).clip(max=FASTEST) * ~jumpy
     return Wandering(vectors.T, np.linalg.inv(vectors), steps, gains)

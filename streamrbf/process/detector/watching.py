@@ -8,7 +8,7 @@ levels are taken from a baseline. In an alarm it moves no further than wandering
 import math
 
 from streamrbf.jit.compiler import inlined, kernel, threaded_entry
-from streamrbf.jit.linalg import clip, combine, copy
+from streamrbf.jit.linalg import clip, combine, copy, sum_of
 from streamrbf.jit.record import Record, array, count, nested, real, setting
 from streamrbf.jit.vector import Array
 from streamrbf.network.reading import FARTHEST
@@ -171,7 +171,7 @@ def _weigh(watch: Watch, view: int, regions: Regions, net: Net) -> float:
 @inlined
 def _follows(watch: Watch, time: float) -> bool:
     step, watch.last_time = time - watch.last_time, time
-    if watch.counts[OK] + watch.counts[STARTING] + watch.counts[ALARM] + watch.counts[GUESSED] == 0:
+    if not sum_of(watch.counts):
         return False
     usual = watch.step if watch.step else step
     watch.step = usual + SMOOTHING * (min(step, LONG_GAP * usual) - usual)
@@ -210,7 +210,7 @@ def watch_rows(
 
     It stops when a review falls due, and returns how many rows it took. Otherwise it returns 0.
     """
-    model, reading = watch.model, watch.reading
+    model, filters, reading = watch.model, watch.filters, watch.reading
     for row in range(len(rows)):
         follows, score, complete = _follows(watch, rows[row, model.n_tags]), 0.0, True
         own = 0.0
@@ -218,7 +218,7 @@ def watch_rows(
             value = rows[row, i]
             good = abs(value) <= LARGEST and not note_repeats(watch.repeats, i, value)
             reading[i], complete = value if good else math.nan, complete and good
-        _look(model, watch.filters, reading, follows)
+        _look(model, filters, reading, follows)
         if model.limit[LEVEL]:
             own = _weigh(watch, LEVEL, levels, level_net)
             watch.wild = watch.wild + 1 if own >= WILD else 0
@@ -232,11 +232,9 @@ def watch_rows(
         alarm = score > 1.0 and not starting
         watch.alarmed = watch.alarmed + 1 if alarm or lingers else 0
         odd = watch.alarmed > 0 or own > 1.0
-        watch.filters.adrift = watch.filters.adrift + 1.0 if odd else 0.0
-        watch.filters.unsure = max(
-            watch.filters.adrift, (1.0 - 0.2 * SMOOTHING) * watch.filters.unsure
-        )
-        _advance(model, watch.filters, reading, watch.wild > 0)
+        filters.adrift = filters.adrift + 1.0 if odd else 0.0
+        filters.unsure = max(filters.adrift, (1.0 - 0.2 * SMOOTHING) * filters.unsure)
+        _advance(model, filters, reading, watch.wild > 0)
         watch.status = STARTING if starting else ALARM if alarm else OK if complete else GUESSED
         watch.counts[watch.status] += 1.0
         out[row, 0], out[row, 1] = score, float(watch.status)
