@@ -236,3 +236,9 @@ def test_a_damaged_state_is_refused(damage):
 def test_too_many_inputs_are_refused():
     with pytest.raises(ValueError, match="limit"):
         SoftSensor().observe(dict.fromkeys(range(5000), 1.0))
+
+
+def test_a_dict_of_columns_is_replayed_like_a_frame():
+    X = {"flow": np.random.default_rng(0).normal(size=12)}
+    expected = SoftSensor().run(pd.DataFrame(X), 2 * X["flow"])
+    np.testing.assert_array_equal(SoftSensor().run(X, 2 * X["flow"]), expected)

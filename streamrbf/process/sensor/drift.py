@@ -59,9 +59,8 @@ def drift_now(sensor: Sensor) -> float:
     now.variance = _own_variance(sensor) + fit.variances.noise
     if drift.seen:
         theirs = drift.covariance[drift.newest, drift.newest] + drift.noise[drift.newest]
-        now.variance = max(
-            now.variance - now.covariance[drift.newest] ** 2 / theirs, fit.variances.noise
-        )
+        told = now.covariance[drift.newest] ** 2 / theirs
+        now.variance = max(now.variance - told, fit.variances.noise)
     return dot(now.covariance, drift.pull, RECENT)
 
 

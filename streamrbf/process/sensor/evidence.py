@@ -68,19 +68,17 @@ class Evidence:
     def solve(self, design: Array, prior: Array, variances: Variances) -> Posterior:
         size = self.shape[1]
         noise = self.blocked(self.extra_noise) + variances.noise
-        covariance = (self.kernels @ variances.drift).reshape(-1, size, size)
-        precision = np.linalg.inv(covariance + np.eye(size) * noise[:, None])
+        precision = (self.kernels @ variances.drift).reshape(-1, size, size)
+        loops.invert(precision, noise)
         solved, root = self.flat(precision @ self.blocked(design)), np.sqrt(prior)
-        curvature = design.T @ solved * root * root[:, None]
+        shrunk = design.T @ solved * root * root[:, None]
         # Rounding must not outweigh the prior.
-        shrunk = np.linalg.inv(curvature + np.diag(1.0 + 1e-12 * np.diag(curvature)))
-        shrunk = 0.5 * (shrunk + shrunk.T)
+        loops.invert(shrunk[None], 1.0 + 1e-12 * np.diag(shrunk)[None])
         weights = root * (shrunk @ (root * (self.labels @ solved)))
         pull = self.flat(precision @ self.blocked(self.labels - design @ weights)[..., None])[:, 0]
         determined = (1.0 - np.diag(shrunk)).clip(0.0, 1.0)
-        return Posterior(
-            weights, shrunk * root * root[:, None], determined, pull, precision, solved
-        )
+        uncertainty = shrunk * root * root[:, None]
+        return Posterior(weights, uncertainty, determined, pull, precision, solved)
 
     def drift(self, posterior: Posterior, variances: Array) -> Array:
         """Return the part of each label that drifts of these variances explain."""

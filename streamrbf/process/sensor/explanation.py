@@ -25,19 +25,10 @@ def taps_of(sensor: Sensor) -> Array:
     return sensor.fit.taps[: sensor.fit.n_taps, :4].astype(int)
 
 
-def evaluated(sensor: Sensor, values: Array, ticks: Array) -> tuple[Array, Array]:
-    """Return the regression's terms and its output, for each row of the taps' values."""
-    terms, out = np.empty((len(values), len(sensor.fit.regression.terms))), np.empty(len(values))
-    loops.evaluate(sensor, np.array(values, order="C"), np.array(ticks), terms, out)
-    return terms, out
-
-
 def swapped(sensor: Sensor, values: Array, others: Array, ticks: Array) -> Array:
     """Return what each input adds to each row's output, against having the other values."""
-    inputs, whole = taps_of(sensor)[:, INPUT], evaluated(sensor, values, ticks)[1]
-    moves = np.zeros((len(values), sensor.n_inputs))
-    for i in np.unique(inputs):
-        moves[:, i] = whole - evaluated(sensor, np.where(inputs == i, others, values), ticks)[1]
+    moves = np.empty((len(values), sensor.n_inputs))
+    loops.swap_inputs(sensor, *map(np.ascontiguousarray, (values, others, ticks)), moves)
     return moves
 
 
@@ -74,9 +65,8 @@ def gains(sensor: Sensor) -> Array:
     for (i, lag, which, _), weight in zip(taps, fit.line, strict=False):
         responses[i, lag : lag + LENGTHS[which]] += weight * FILTERS[which, : LENGTHS[which]][::-1]
     rise = np.abs(responses.cumsum(axis=1))
-    begun, risen = (
-        (rise >= share * rise.max(axis=1)[:, None]).argmax(1) for share in (BEGUN, RISEN)
-    )
+    peak = rise.max(axis=1, keepdims=True)
+    begun, risen = (rise >= BEGUN * peak).argmax(axis=1), (rise >= RISEN * peak).argmax(axis=1)
     # A first-order response takes ln(1 - share) time constants to reach a share.
     constant = (risen - begun) / (1.0 + np.log1p(-BEGUN))
     dead_time = np.maximum(np.rint(risen - constant), 0.0)

@@ -42,9 +42,8 @@ def with_lost_ticks(earlier: Array, times: Array) -> tuple[Array, Array]:
     """Where a steady step skips a few ticks, put their times in. Also place the given ones."""
     gaps, filled, done = np.diff(np.r_[earlier[-STEADY:], times]), earlier[-STEADY:].tolist(), 0
     first, last = len(filled), np.r_[earlier[-1:], np.nan][0]
-    for row in np.flatnonzero(
-        np.diff(times, prepend=last) > SKIP * gaps.min(initial=np.inf)
-    ).tolist():
+    skips = np.diff(times, prepend=last) > SKIP * gaps.min(initial=np.inf)
+    for row in np.flatnonzero(skips).tolist():
         filled += times[done:row].tolist()
         done, steps = row, np.diff(filled[-STEADY:])
         if len(steps) == STEADY - 1 and np.ptp(steps) < 0.15 * steps.mean():
@@ -57,7 +56,7 @@ def with_lost_ticks(earlier: Array, times: Array) -> tuple[Array, Array]:
 
 def without_repeats(labels: Array, before: Array) -> Array:
     """A value that is the same on the very next tick is one result, held until there is another."""
-    steps = np.diff(np.vstack([before, labels]), axis=0)
+    steps = labels - np.concatenate([before, labels])[:-1]
     return labels[(steps[:, SAMPLED] != 1.0) | (steps[:, VALUE] != 0.0)]
 
 
@@ -81,8 +80,8 @@ def _placed(X: Any, labels: Any, kind: Kind, times: Array, places: Array) -> tup
     if getattr(labels, "shape", ())[1:] == (1,) and _index(labels) is not None:
         labels = labels.iloc[:, 0]
     index, rows = _index(labels), _index(X)
-    if not isinstance(labels, Mapping) and (index is None or len(index) == len(X)):
-        return places, read_column(labels, "labels", len(X))
+    if not isinstance(labels, Mapping) and (index is None or len(index) == len(places)):
+        return places, read_column(labels, "labels", len(places))
     keys, values = list(labels.keys()), floats([y for _, y in labels.items()], "A label")
     if index is None or rows is None or not keys or is_datetime(keys[0]):
         given, wanted = read_times(keys)

@@ -2,14 +2,14 @@
 
 from streamrbf.jit.compiler import entry, threaded_entry
 from streamrbf.jit.lanes import clipped, or_zero
-from streamrbf.jit.linalg import copy, fill
+from streamrbf.jit.linalg import cholesky, copy, fill, invert_upper, outer_square, zeros
 from streamrbf.jit.vector import Array, block, blocks, splat
 from streamrbf.process.sensor.drift import condition, correlations, drift_now, remember
 from streamrbf.process.sensor.issuing import calibrate, interval, issue
 from streamrbf.process.sensor.labels import learn
 from streamrbf.process.sensor.readings import record_tick
-from streamrbf.process.sensor.state import FAR, Sensor
-from streamrbf.process.sensor.terms import curve, load_row, read_taps, regress
+from streamrbf.process.sensor.state import FAR, INPUT, Sensor
+from streamrbf.process.sensor.terms import curve, load_row, read_taps, regress, set_terms
 
 DUE, SAMPLED, VALUE = range(3)  # A row of labels. It is learned just before tick DUE.
 ESTIMATE, LOWER, UPPER, STATUS = range(4)
@@ -60,20 +60,52 @@ def tabulate(sensor: Sensor, taps: Array, rows: Array, out: Array) -> None:
 
 
 @entry
-def evaluate(sensor: Sensor, values: Array, ticks: Array, terms: Array, out: Array) -> None:
-    """Write the terms and the regression's output for each row of the taps' values."""
+def tabulate_terms(sensor: Sensor, values: Array, ticks: Array, out: Array) -> None:
+    """Write the regression's terms for each row of the taps' values."""
     for n in range(len(values)):
         sensor.now.tick = ticks[n]
         for j in range(sensor.fit.n_taps):
             sensor.now.values[j] = values[n, j]
-        out[n] = regress(sensor)
-        copy(sensor.fit.regression.terms, terms[n])
+        set_terms(sensor)
+        copy(sensor.fit.regression.terms, out[n])
+
+
+@entry
+def swap_inputs(sensor: Sensor, values: Array, others: Array, ticks: Array, out: Array) -> None:
+    """Write what each input adds to each row's output, against its taps having the other values."""
+    fit, now = sensor.fit, sensor.now
+    for n in range(len(values)):
+        now.tick = ticks[n]
+        for j in range(fit.n_taps):
+            now.values[j] = values[n, j]
+        whole = regress(sensor)
+        for i in range(sensor.n_inputs):
+            used = False
+            for j in range(fit.n_taps):
+                mine = fit.taps[j, INPUT] == i
+                now.values[j], used = others[n, j] if mine else values[n, j], used or mine
+            out[n, i] = whole - regress(sensor) if used else 0.0
 
 
 @entry
 def correlate_drifts(ages: Array, distances: Array, products: Array, out: Array) -> None:
     for pair in range(len(out)):
         out[pair, block(0)] = correlations(ages[pair], distances[pair], products[pair])
+
+
+@entry
+def invert(squares: Array, diagonals: Array) -> None:
+    """Replace each symmetric matrix S by (S + diag(d))⁻¹, in a fraction of NumPy's time."""
+    n = squares.shape[1]
+    padded = zeros(n, n)
+    for which in range(len(squares)):
+        for i in range(n):
+            for j in range(n):
+                padded[i, j] = squares[which, i, j]
+        inverse = outer_square(invert_upper(cholesky(padded, diagonals[which], n, n), n), n)
+        for i in range(n):
+            for j in range(n):
+                squares[which, i, j] = inverse[i, j]
 
 
 @entry

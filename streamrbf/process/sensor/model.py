@@ -11,6 +11,7 @@ from streamrbf.jit.vector import LANES, Array
 from streamrbf.network.model import MAX_BYTES
 from streamrbf.network.settings import DEFAULT_MEMORY, Settings
 from streamrbf.network.state import LARGEST
+from streamrbf.process.records import copy_into
 from streamrbf.process.sensor import loops
 from streamrbf.process.sensor.explanation import taps_of
 from streamrbf.process.sensor.review import Review, start_priors
@@ -27,6 +28,7 @@ from streamrbf.process.sensor.state import (
     Tape,
     axis_sizes,
 )
+from streamrbf.process.ticks import new_names
 from streamrbf.signals.doubt import MEMORY
 from streamrbf.tables.columns import Columns
 from streamrbf.tables.lags import LagTable
@@ -35,7 +37,6 @@ REACH = 512  # Ticks that the search looks back.
 MAX_INPUTS = 1000
 FIRST_ROOM = 512
 LONGEST_TAPE = 2**25  # Numbers. Past it, the oldest labels are forgotten.
-NO_ROWS, NO_TIMES = np.empty((0, 0)), np.empty(0)
 
 
 class SensorModel:
@@ -73,7 +74,8 @@ class SensorModel:
         sensor.first_tap = LANES + pad(sizes["units"])
         sensor.lowest, sensor.highest = self.limits
         sensor.filters[:], sensor.lengths[: len(LENGTHS)] = FILTERS, LENGTHS
-        tape, scales = sensor.tape, sensor.inputs.scales
+        self.tape = tape = sensor.tape
+        scales = sensor.inputs.scales
         tape.filled, tape.tick[: self.reach] = self.reach, np.arange(self.reach)
         tape.values[:] = tape.label[:] = np.nan
         scales.low[:d], scales.high[:d], sensor.inputs.harm[:] = LARGEST, -LARGEST, 1.0
@@ -87,32 +89,41 @@ class SensorModel:
         sensor.drift.seen, sensor.drift.pull[:], sensor.review_at = 0, 0.0, sensor.labels + 1
         start_priors(sensor)
 
-    def enlarge(self, new_names: list[Hashable], rows: int) -> None:
+    def widen(self, names: list[Hashable]) -> None:
+        """Take on any of these inputs that are new."""
+        if not (new := new_names(self.columns, names)):
+            return
+        if self.lags and not self.names and (absent := set(self.lags.named) - set(names)):
+            raise ValueError(
+                f"lags names {sorted(absent, key=str)}, but the inputs are {new[:10]}. Pass None "
+                "for an input that has no reading yet."
+            )
+        self._enlarge(new, self.sensor.rows)
+
+    def _enlarge(self, new: list[Hashable], rows: int) -> None:
         """Make room for further inputs, which had no readings until now, or for further rows."""
         old = self.sensor
-        self.allocate(self.names + new_names, rows)
-        for (*_, source), (*_, target) in zip(old.leaves(), self.sensor.leaves(), strict=True):
-            target[tuple(map(slice, source.shape))] = source
+        self.allocate(self.names + new, rows)
+        copy_into(self.sensor, old)
         if not old.labels:
             self._forget_fit()
         self.room = rows - old.tape.filled
 
     @property
     def n_ticks(self) -> int:
-        tape = self.sensor.tape
-        return int(tape.tick[tape.filled - 1]) + 1 - self.reach
+        return int(self.tape.tick[self.tape.filled - 1]) + 1 - self.reach
 
     def recent_times(self, most: int | None = None) -> Array:
         """Return the times of the ticks that can still get a label, which end the tape."""
-        tape = self.sensor.tape
-        return tape.time[tape.filled - min(self.n_ticks, most or self.max_delay + 1) : tape.filled]
+        end = self.tape.filled
+        return self.tape.time[end - min(self.n_ticks, most or self.max_delay + 1) : end]
 
     def labelled_rows(self) -> Array:
-        return np.flatnonzero(~np.isnan(self.sensor.tape.label[: self.sensor.tape.filled]))
+        return np.flatnonzero(~np.isnan(self.tape.label[: self.tape.filled]))
 
     def make_room(self) -> None:
         """Cut out the rows that no label needs. If that frees under half, lengthen the tape."""
-        sensor, tape = self.sensor, self.sensor.tape
+        sensor, tape = self.sensor, self.tape
         n, recent = tape.filled, self.max_delay + self.reach
         longest = max(LONGEST_TAPE // (len(self.names) + len(Tape.fields)), 2 * recent)
         labelled = self.labelled_rows()[-self.memory :]
@@ -128,14 +139,17 @@ class SensorModel:
         tape.filled, tape.label[len(kept) :] = len(kept), np.nan
         self.room = sensor.rows - len(kept)
         if (rows := min(2 * len(kept), longest)) > sensor.rows:
-            self.enlarge([], max(rows, min(2 * sensor.rows, longest)))
+            self._enlarge([], max(rows, min(2 * sensor.rows, longest)))
 
     def play(self, rows: Array, times: Array, labels: Array, level: float) -> tuple[Array, Array]:
         """Return each row's estimate, bounds and status, and the labels that are not yet due."""
         out, done = np.zeros((len(rows), 4)), 0
+        rows, times, labels = map(np.ascontiguousarray, (rows, times, labels))
         while True:
             sensor = self.sensor
-            ticked, used = loops.play(sensor, rows[done:], times[done:], labels, level, out[done:])
+            ticked, used = loops.play.quick(
+                sensor, rows[done:], times[done:], labels, level, out[done:]
+            )
             done, labels, self.room = done + ticked, labels[used:], self.room - ticked
             if sensor.labels >= sensor.review_at:
                 self.review()
@@ -157,7 +171,7 @@ class SensorModel:
 
     def resume(self, rebuild: bool) -> None:
         """Check all that a kernel takes as a position, and derive the working state if told."""
-        sensor, tape, fit = self.sensor, self.sensor.tape, self.sensor.fit
+        sensor, tape, fit = self.sensor, self.tape, self.sensor.fit
         ticks, self.room = tape.tick[: tape.filled], sensor.rows - tape.filled
         ordered = tape.filled >= self.reach and ticks[0] >= 0 and (np.diff(ticks) >= 1).all()
         if not (ordered and ticks[-1] < 2**52 and np.isnan(tape.label[: self.reach - 1]).all()):

@@ -17,7 +17,7 @@ from streamrbf.network.state import LARGEST
 from streamrbf.process.sensor import loops, search
 from streamrbf.process.sensor.drift import IN_GAINS, LOCALITY
 from streamrbf.process.sensor.evidence import LEAST, MOST, Evidence, Posterior, drawn
-from streamrbf.process.sensor.explanation import evaluated, swapped
+from streamrbf.process.sensor.explanation import swapped
 from streamrbf.process.sensor.scaling import center_and_scale, measure_inputs
 from streamrbf.process.sensor.state import (
     CURVED,
@@ -70,15 +70,17 @@ class Review:
         fit.mean, fit.scale = center_and_scale(tape.label[rows])
         self.ticks = tape.tick[rows]
         fit.spacing = float(np.median(np.diff(self.ticks))) if len(rows) > 1 else 1.0
-        labels, ignorance = (
-            part.clip(-min(FAR * fit.scale, LARGEST), min(FAR * fit.scale, LARGEST)) / fit.scale
-            for part in (tape.label[rows] - fit.mean, tape.ignorance[rows])
-        )
+        far = min(FAR * fit.scale, LARGEST)
+        labels = (tape.label[rows] - fit.mean).clip(-far, far) / fit.scale
+        ignorance = tape.ignorance[rows].clip(max=far) / fit.scale
         self.evidence = Evidence(self.ticks / fit.spacing, labels, ignorance**2)
         self.jumps = [tick for tick in sorted(fit.jumps[1:]) if self.ticks[0] < tick < LARGEST]
         self.jumps = self.jumps[-(LANES - 3) :]  # Two terms are left for the jumps to come.
         self.found = fit.taps[fit.n_taps - fit.n_found : fit.n_taps, :4].astype(int)
         self.offered = self._offered_taps()
+        self.offered_values = search.values_of(sensor, self.offered, rows)
+        self.laid_out: Any = None  # The choice that the design is for,
+        self.latest: Posterior | None = None  # and its fit.
 
     def _offered_taps(self) -> Array:
         """Return the taps that need no evidence. If they are too many, the most promising."""
@@ -107,8 +109,10 @@ class Review:
         taps = [tap for tap in taps if list(tap) not in self.found.tolist()]
         return np.array(taps[:MOST_DELAYED], dtype=int).reshape(-1, 4)
 
-    def _improve(self, design: Array, variances: Variances, passes: int) -> Posterior:
-        """The design holds the steps, the taps, and then any units."""
+    def _improve(
+        self, design: Array, variances: Variances, passes: int, start: Posterior | None = None
+    ) -> Posterior:
+        """The design holds the steps, the taps, and then any units. `start` is its present fit."""
         factors, smooth, n_steps = self.fit.priors, self.smooth, 1 + len(self.jumps)
         fixed = np.ones(design.shape[1])
         fixed[:n_steps] = 1.0 + np.abs(self.evidence.labels).max() ** 2
@@ -118,30 +122,43 @@ class Review:
         shared[n_steps:first], shared[last:] = BY_FILTER + smooth[:, FILTER], UNITS
         own[n_steps:first] = BY_INPUT + smooth[:, INPUT]
         n_inputs = max(len(set(smooth[:, INPUT])), 1)
-        for turn in range(passes + 1):
-            self.prior = fixed * factors[shared] * factors[own]
-            posterior = self.evidence.solve(design, self.prior, variances)
-            if turn == passes:
-                break
+        used = [np.unique(members[members != ONE]) for members in (shared, own)]
+        prior = fixed * factors[shared] * factors[own]
+        posterior = start or self.evidence.solve(design, prior, variances)
+        for _ in range(passes):
             error = self.evidence.adapt(posterior, variances)
-            squares = posterior.weights**2 / self.prior
-            by_filter = shared, FILTER_DEFAULT * error / n_inputs, FILTER_WORTH
-            for members, default, worth in (by_filter, (own, 1.0, INPUT_WORTH)):
+            squares = posterior.weights**2 / prior
+            for members, some, default, worth in (
+                (shared, used[0], FILTER_DEFAULT * error / n_inputs, FILTER_WORTH),
+                (own, used[1], 1.0, INPUT_WORTH),
+            ):
                 effects = factors * np.bincount(members, squares, len(factors))
                 counts = np.bincount(members, posterior.determined, len(factors))
-                squares, used = squares * factors[members], np.unique(members[members != ONE])
-                factors[used] = drawn(effects, counts, default, worth)[used]
+                squares *= factors[members]
+                factors[some] = drawn(effects, counts, default, worth)[some]
                 squares /= factors[members]
+            prior = fixed * factors[shared] * factors[own]
+            posterior = self.evidence.solve(design, prior, variances)
         return posterior
 
-    def _line(self, passes: int) -> Posterior:
-        """Fit the steps and taps that are chosen now."""
+    def _choice(self) -> tuple[int, list[Any]]:
+        return len(self.jumps), self.found.tolist()
+
+    def _lay_out(self) -> None:
         self.smooth = np.vstack([self.offered, self._delayed_taps()])
         self.taps = np.vstack([self.smooth, self.found])
+        further = search.values_of(self.sensor, self.taps[len(self.offered) :], self.rows)
+        self.values = np.hstack([self.offered_values, further])
         steps = self.ticks[:, None] >= [0.0, *self.jumps]
-        self.values = search.values_of(self.sensor, self.taps, self.rows)
         self.design = np.hstack([steps, search.bent(self.taps, self.values)])
-        return self._improve(self.design, self.fit.line_variances, passes)
+
+    def _line(self, passes: int) -> Posterior:
+        """Fit the steps and taps that are chosen now, going on from the latest fit of the same."""
+        if self.laid_out != self._choice():
+            self._lay_out()
+            self.laid_out, self.latest = self._choice(), None
+        self.latest = self._improve(self.design, self.fit.line_variances, passes, self.latest)
+        return self.latest
 
     def _place(self, strengths: Array) -> Array:
         """Choose the taps that say where the plant is, and return the labels' values of them."""
@@ -163,12 +180,8 @@ class Review:
         return self.values[:, places]
 
     def _strengths(self, posterior: Posterior) -> Array:
-        return (np.abs(posterior.weights) * self.design.std(axis=0))[
-            self.design.shape[1] - len(self.taps) :
-        ]
-
-    def _choice(self) -> tuple[int, list[Any]]:
-        return len(self.jumps), self.found.tolist()
+        taps = slice(self.design.shape[1] - len(self.taps), None)
+        return np.abs(posterior.weights[taps]) * self.design[:, taps].std(axis=0)
 
     def _prune(self, posterior: Posterior) -> None:
         """Drop the weakest step and tap if they do not pay, and put the strongest taps first."""
@@ -188,21 +201,22 @@ class Review:
         new = search.best(self.evidence, posterior, columns, search.cost(sensor, taps))
         self.found = np.vstack([self.found, taps[new]])[: min(MOST_FOUND, len(rows) // 4)]
 
-    def find_line(self) -> Posterior:
+    def _find_line(self) -> Posterior:
         self.evidence.place(np.zeros((len(self.rows), 0)))
         self._place(self._strengths(self._line(1)))
+        self.latest = None  # The places have changed.
         for _ in range(ROUNDS):
             posterior, before = self._line(2), self._choice()
             self._prune(posterior)
             if len(self.rows) >= FEWEST_TO_SEARCH:
-                self._extend(posterior if self._choice() == before else self._line(0))
+                self._extend(self._line(0))
             if self._choice() == before:
                 break
         return self._line(2)
 
     def run(self) -> None:
         sensor, fit, evidence = self.sensor, self.fit, self.evidence
-        line = self.find_line()
+        line = self._find_line()
         n_steps, n_taps = 1 + len(self.jumps), len(self.taps)
         fit.jumps[:], fit.jumps[:n_steps] = LARGEST, [0.0, *self.jumps]
         fit.n_taps, fit.n_found, fit.taps[:n_taps, :4] = n_taps, len(self.found), self.taps
@@ -217,8 +231,10 @@ class Review:
         self._place_units(self._place(strengths), steady)
 
         terms = np.r_[:n_steps, sensor.first_tap + np.arange(n_taps), LANES : LANES + fit.n_units]
-        design = evaluated(sensor, self.values, self.ticks)[0][:, terms]
-        posterior, regression = self._improve(design, fit.variances, PASSES), fit.regression
+        regression = fit.regression
+        design = np.empty((len(self.rows), len(regression.terms)))
+        loops.tabulate_terms(sensor, self.values, self.ticks, design)
+        posterior = self._improve(design[:, terms], fit.variances, PASSES)
         regression.weights[:] = regression.covariance[:] = regression.variances[:] = 0.0
         regression.weights[0, terms] = posterior.weights
         regression.covariance[np.ix_(terms, terms)] = posterior.covariance

@@ -38,10 +38,7 @@ def measure_inputs(sensor: Sensor) -> None:
     scales.reach[:] = REACH * np.maximum(high - low, 0.0) * seasoned
 
     rows = np.arange(first, tape.filled, -(-(tape.filled - first) // SAMPLED))
-    z, before = (
-        np.nan_to_num((values[:, some].T - mean[:d]) * scales.inverse[:d])
-        for some in (rows, rows - 1)
-    )
+    z, before = np.nan_to_num((values.T[[rows, rows - 1]] - mean[:d]) * scales.inverse[:d])
     inputs.persistence[:d] = (1.0 - 0.5 * ((z - before) ** 2).mean(axis=0)).clip(0.0, 0.9999)
     precision = np.linalg.inv(z.T @ z / len(z) + (RIDGE + d / len(z)) * np.eye(d))
     inputs.slopes[:, :d] = np.eye(d) - precision / np.diag(precision)[:, None]

@@ -32,7 +32,7 @@ KEPT = 0.6  # A tap stays for this share of what it cost to enter.
 def values_of(sensor: Sensor, taps: Array, rows: Array) -> Array:
     """Return the taps' values on these rows of the tape."""
     values = np.empty((len(rows), len(taps)))
-    loops.tabulate(sensor, np.array(taps, dtype=float, order="C"), rows, values)
+    loops.tabulate.quick(sensor, np.array(taps, float, order="C"), np.array(rows, np.int64), values)
     return values
 
 
@@ -52,8 +52,6 @@ def candidates(
     sensor: Sensor, rows: Array, pull: Array, found: Array, given: Array | None
 ) -> Array:
     """Return the taps worth scoring. If lags were given, they are among those."""
-    from scipy.signal import fftconvolve
-
     rows, pull = rows[-SCREENED:], pull[-SCREENED:] - pull[-SCREENED:].mean()
     sums = np.zeros((sensor.n_inputs, 4, sensor.reach))
     loops.correlate_lags(sensor, rows, pull, sums)
@@ -61,22 +59,21 @@ def candidates(
     energy = np.maximum(squares - total**2 / len(rows), 0.0) + 1e-9
     scores = {(0, 0): plain**2 / energy, (0, 1): bends**2}
     if given is None:
-        for which, length in list(enumerate(LENGTHS))[1:]:
-            response = FILTERS[which, None, :length]
-            scores[which, 0] = fftconvolve(plain, response, "valid", axes=1) ** 2
+        # These convolutions wrap round, which spoils only the part that is cut off.
+        spectra = np.fft.rfft(plain) * np.fft.rfft(FILTERS, sensor.reach)[:, None]
+        for which, smooth in enumerate(np.fft.irfft(spectra[1:]), 1):
+            scores[which, 0] = smooth[:, LENGTHS[which] - 1 :] ** 2
     else:
         allowed = np.zeros(plain.shape, dtype=bool)
         allowed[given[:, INPUT], given[:, LAG]] = True
         scores = {(0, 0): np.where(allowed, scores[0, 0], -1.0)}
-    taps = [
-        (i, int(row.argmax()), *kind)
-        for kind, table in scores.items()
-        for i, row in enumerate(table)
-        if row.max() > 0.0
-    ]
+    taps = []
+    for kind, table in scores.items():
+        lags = table.argmax(axis=1).tolist()
+        taps += [(i, lags[i], *kind) for i in np.flatnonzero(table.max(axis=1) > 0.0).tolist()]
     # The filters already explain much of a short lag, which then scores low however right it is.
     for longest in SHORT if given is None else ():
-        taps += [(i, int(row[:longest].argmax()), 0, 0) for i, row in enumerate(scores[0, 0])]
+        taps += [(i, lag, 0, 0) for i, lag in enumerate(scores[0, 0][:, :longest].argmax(1))]
     for i, lag, which, curved in found.tolist() if given is None else ():
         near = range(max(lag - 2, 0), min(lag + 2, sensor.reach - LENGTHS[which]) + 1)
         taps += [(i, other, which, curved) for other in near]

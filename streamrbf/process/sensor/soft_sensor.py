@@ -1,6 +1,5 @@
 """The soft sensor."""
 
-import math
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -8,33 +7,22 @@ import numpy as np
 from river import base
 
 from streamrbf.checks import check_whole, read_range
-from streamrbf.jit.interrupts import in_slices
-from streamrbf.jit.vector import Array
 from streamrbf.network.settings import SMALLEST_MEMORY
 from streamrbf.network.state import LARGEST
 from streamrbf.process.sensor import explanation, loops
-from streamrbf.process.sensor.laboratory import (
-    EARLY,
-    IN_A_GAP,
-    LATE,
-    SKIP,
-    STEADY,
-    nearest_ticks,
-    schedule,
-    with_lost_ticks,
-    without_repeats,
-)
-from streamrbf.process.sensor.loops import DUE, ESTIMATE, SAMPLED, STATUS
-from streamrbf.process.sensor.model import NO_ROWS, NO_TIMES, SensorModel
+from streamrbf.process.sensor.laboratory import SKIP
+from streamrbf.process.sensor.loops import ESTIMATE, STATUS
+from streamrbf.process.sensor.model import SensorModel
 from streamrbf.process.sensor.state import STATUSES
-from streamrbf.process.ticks import Ticks, new_names
+from streamrbf.process.sensor.timeline import Timeline
+from streamrbf.process.ticks import Ticks
 from streamrbf.saving.locking import locks_itself
 from streamrbf.saving.persistent import Persistent, State
 from streamrbf.signals.doubt import FREEDOM
 from streamrbf.tables.frames import frame_like, series_like, with_column
 from streamrbf.tables.intervals import Interval, check_level
 from streamrbf.tables.lags import LagSpec, input_lags
-from streamrbf.tables.times import read_time, write_index
+from streamrbf.tables.times import write_index
 from streamrbf.tables.values import Row, number
 
 if TYPE_CHECKING:
@@ -97,10 +85,7 @@ class SoftSensor(Persistent, base.Base):
         check_whole("max_units", max_units, 0, 1_000_000)
         self.limits, table = limits, None if lags is None else input_lags(lags)
         self._model = SensorModel(table, int(max_delay), int(memory), max_units, read_range(limits))
-        self._ticks = Ticks()
-        self._pending = np.empty((0, 3))  # Labels that `run` left,
-        self._latest = np.full((1, 3), -2.0)  # and the last one given.
-        self._step = 0.0  # Between the last two ticks, or 0 if that is not known.
+        self._timeline = Timeline(self._model)
 
     @locks_itself
     def observe(
@@ -112,37 +97,24 @@ class SoftSensor(Persistent, base.Base):
         label the estimate is 0, or the nearest limit.
         """
         with self._lock:
-            model, ticks = self._model, self._ticks
+            model, timeline, ticks = self._model, self._timeline, self._timeline.ticks
             if with_interval:
                 level = check_level(level)
             kind, time = ticks.next(t)
             if not model.columns.load_quickly(x):
                 values = model.columns.read(x, "Input")
-                self._widen(list(values))
+                model.widen(list(values))
                 model.columns.load(values)
-            if time - ticks.last > SKIP * self._step or not model.room:
-                self._prepare_for(time)
-            self._step, ticks.kind, ticks.last = time - ticks.last, kind, time
+            if time - ticks.last > SKIP * timeline.step or not model.room:
+                timeline.prepare_for(time)
+            timeline.step, ticks.kind, ticks.last = time - ticks.last, kind, time
             model.room -= 1
             estimate = loops.observe.quick(model.sensor, time)
             if with_interval:
                 estimate = Interval(*loops.bounds.quick(model.sensor, level))
-            if len(self._pending):
-                self._pending = model.play(NO_ROWS, NO_TIMES, self._pending, 0.0)[1]
+            if len(timeline.pending):
+                timeline.learn_due()
             return estimate
-
-    def _prepare_for(self, time: float) -> None:
-        """Pass the ticks that were lost before this one, and make room for it."""
-        model, reading = self._model, self._model.columns.buffer.copy()
-        if len(lost := with_lost_ticks(model.recent_times(STEADY), np.array([time]))[0][:-1]):
-            blank = np.full((len(lost), len(reading)), np.nan)
-            self._pending, self._ticks.last = (
-                model.play(blank, lost, self._pending, 0.0)[1],
-                lost[-1],
-            )
-        if not model.room:
-            model.make_room()
-        model.columns.buffer[:] = reading
 
     def label(self, y: Any, t: Any) -> None:
         """Learn a result whose sample was drawn at time `t`, which goes to the nearest tick.
@@ -150,43 +122,14 @@ class SoftSensor(Persistent, base.Base):
         It replaces any earlier result for that tick. The same value on the next tick is that
         result, held, and counts once.
         """
-        model, value = self._model, number(y, "The label")
-        tick = model.n_ticks - self._ticks_ago(t, "The label")
+        value = number(y, "The label")
+        tick = self._model.n_ticks - self._timeline.ticks_ago(t, "The label")
         if abs(value) <= LARGEST:
-            before, self._latest = self._latest, np.array([[0.0, tick, value]])
-            model.play(NO_ROWS, NO_TIMES, without_repeats(self._latest, before), 0.0)
-
-    def _ticks_ago(self, t: Any, what: str) -> int:
-        """Return 1 for the latest tick."""
-        (kind, time), times = read_time(t), self._model.recent_times()
-        self._ticks.kind_with(kind)
-        position = nearest_ticks(times, np.array([time])).item() if len(times) else LATE
-        if position >= 0:
-            return len(times) - position
-        dropped = self.n_ticks > len(times)
-        start = f"max_delay={self.max_delay:,} ticks allow" if dropped else "the first tick"
-        reasons = {
-            LATE: "is from the future. Observe that tick first, and pass the time of sampling",
-            EARLY: f"is too old: older than {start}",
-            IN_A_GAP: "is far from any tick, so nothing is known of the plant then",
-        }
-        raise ValueError(f"{what} at t={t!r} {reasons[position]}.")
+            self._timeline.learn(tick, value)
 
     def withdraw(self, t: Any) -> None:
         """Forget the result whose sample was drawn at time `t`, and all that it taught."""
-        model, (kind, time) = self._model, read_time(t)
-        self._ticks.kind_with(kind)
-        tape, rows = model.sensor.tape, model.labelled_rows()
-        if not len(rows := rows[tape.time[rows] == time]):
-            rows = np.array([tape.filled - self._ticks_ago(t, "The result")])
-        waiting = self._pending[:, SAMPLED] == tape.tick[rows[0]] - model.reach
-        learned = not np.isnan(tape.label[rows[0]])
-        if not (learned or waiting.any()):
-            raise ValueError(f"There is no result at t={t!r} to withdraw.")
-        self._pending, tape.label[rows[0]] = self._pending[~waiting], np.nan
-        if learned:
-            model.sensor.labels = max(model.sensor.labels - 1, 0)
-            model.review()
+        self._timeline.withdraw(t)
 
     def run(
         self,
@@ -218,53 +161,14 @@ class SoftSensor(Persistent, base.Base):
         with_status
             Return a table whose last column is each estimate's `status`.
         """
-        out = self._replay(X, labels, delay, t, check_level(level) if with_interval else 0.0)
+        level = check_level(level) if with_interval else 0.0
+        out = self._timeline.replay(X, labels, delay, t, level)
         if not (with_interval or with_status):
             return series_like(X, out[:, ESTIMATE].copy())
         names = ["estimate", "lower", "upper"][: 3 if with_interval else 1]
         table = frame_like(X, names, out[:, : len(names)].copy())
         statuses = np.array(STATUSES, dtype=object)[out[:, STATUS].astype(int)]
         return with_column(table, "status", statuses) if with_status else table
-
-    def _replay(self, X: Any, labels: Any, delay: Any, t: Any, level: float) -> Array:
-        names, table, kind, times = self._ticks.table(X, t, "Input")
-        if not len(table):
-            return np.empty((0, 4))
-        earlier = self._model.recent_times()
-        times, places = with_lost_ticks(self._model.recent_times(STEADY), times)
-        queue = schedule(X, labels, delay, kind, np.r_[earlier, times], len(earlier) + places)
-        queue[:, [DUE, SAMPLED]] += self.n_ticks - len(earlier)
-        if (queue[:, DUE] - queue[:, SAMPLED] > self.max_delay + 1).any():
-            raise ValueError(f"A label is more than max_delay={self.max_delay:,} ticks late.")
-        self._widen(names)
-        given = np.vstack([self._latest, queue])
-        queue = np.vstack([self._pending, without_repeats(queue, self._latest)])
-        queue, model, n = queue[np.argsort(queue[:, DUE], kind="stable")], self._model, len(times)
-        rows, out, self._step = np.full((n, len(model.names)), np.nan), np.empty((n, 4)), 0.0
-        rows[places] = model.columns.arrange(names, table)
-
-        def work(part: slice) -> None:
-            nonlocal queue
-            out[part], queue = model.play(rows[part], times[part], queue, level)
-            self._ticks.kind, self._ticks.last = kind, float(times[part][-1])
-
-        try:
-            in_slices(work, n)
-        finally:  # After Ctrl-C, the labels of rows that were not reached go with them.
-            self._pending = queue[queue[:, SAMPLED] < model.n_ticks]
-            self._latest = given[np.r_[True, given[1:, SAMPLED] < model.n_ticks]][-1:]
-        return out[places]
-
-    def _widen(self, names: list[Hashable]) -> None:
-        model = self._model
-        if not (new := new_names(model.columns, names)):
-            return
-        if model.lags and not model.names and (absent := set(model.lags.named) - set(names)):
-            raise ValueError(
-                f"lags names {sorted(absent, key=str)}, but the inputs are {new[:10]}. Pass None "
-                "for an input that has no reading yet."
-            )
-        model.enlarge(new, model.sensor.rows)
 
     def pause(self) -> None:
         """Go on estimating, but ignore labels that arrive, or whose samples are drawn, from now."""
@@ -311,31 +215,32 @@ class SoftSensor(Persistent, base.Base):
         `since` is a time, and by default that of the newest result's sample. "(lab results)" is the
         rest of the move, which comes from what was learned meanwhile.
         """
-        model, tape = self._model, self._model.sensor.tape
+        model, tape = self._model, self._model.tape
         if not len(rows := model.labelled_rows()):
             return {}
-        row = rows[-1] if since is None else tape.filled - self._ticks_ago(since, "The start")
+        row = rows[-1]
+        if since is not None:
+            row = tape.filled - self._timeline.ticks_ago(since, "The start")
         moves = explanation.moves_since(model.sensor, row)
         shown = explanation.inputs_that_matter(model.sensor)
         parts = {model.names[i]: float(moves[i]) for i in shown}
-        parts[REST] = float(
-            tape.estimate[tape.filled - 1] - tape.estimate[row] - moves[shown].sum()
-        )
+        whole = tape.estimate[tape.filled - 1] - tape.estimate[row]
+        parts[REST] = float(whole - moves[shown].sum())
         return dict(sorted(parts.items(), key=lambda part: -abs(part[1])))
 
     def doubted(self) -> "pd.DataFrame":
         """Return each remembered `result` far from what was `expected`, by time of sampling."""
         import pandas as pd
 
-        tape, rows = self._model.sensor.tape, self._model.labelled_rows()
+        tape, rows = self._model.tape, self._model.labelled_rows()
         rows = rows[tape.doubt[rows] > FREEDOM]
         columns = {"result": tape.label[rows], "expected": tape.expected[rows]}
-        return pd.DataFrame(columns, write_index(self._ticks.kind, tape.time[rows]))
+        return pd.DataFrame(columns, write_index(self._timeline.ticks.kind, tape.time[rows]))
 
     @property
     def last_time(self) -> Any:
         """The latest row's time, in UTC if it had a zone, or None."""
-        return self._ticks.last_time
+        return self._timeline.ticks.last_time
 
     @property
     def inputs(self) -> list[Hashable]:
@@ -364,12 +269,12 @@ class SoftSensor(Persistent, base.Base):
         return self._model.sensor.fit.n_units
 
     def _facts(self) -> State:
-        model = self._model
+        model, timeline = self._model, self._timeline
         return {
             "names": list(model.names),
-            "time_kind": self._ticks.kind,
-            "waiting labels": self._pending.copy(),
-            "latest label": self._latest.copy(),
+            "time_kind": timeline.ticks.kind,
+            "waiting labels": timeline.pending.copy(),
+            "latest label": timeline.latest.copy(),
             "reach": model.reach,
         }
 
@@ -381,18 +286,12 @@ class SoftSensor(Persistent, base.Base):
         if facts["reach"] != model.reach:
             raise ValueError("The saved history does not match the saved lags.")
         model.allocate(list(facts["names"]), max(rows, model.reach))
-        self._ticks = Ticks(facts["time_kind"])
-        self._pending = np.array(facts["waiting labels"], dtype=float, order="C")
-        self._latest = np.array(facts.get("latest label", self._latest), dtype=float).reshape(1, 3)
+        timeline = self._timeline
+        timeline.ticks = Ticks(facts["time_kind"])
+        timeline.pending = np.array(facts["waiting labels"], dtype=float)
+        if "latest label" in facts:  # Format 1 has none.
+            timeline.latest = np.array(facts["latest label"], dtype=float).reshape(1, 3)
 
     def _resume(self, rebuild: bool) -> None:
         self._model.resume(rebuild)
-        if self._pending.shape[1:] != (3,) or not np.isfinite(self._pending).all():
-            raise ValueError("The saved waiting labels are damaged.")
-        (due, sampled, _), ticks = self._pending.T, self.n_ticks
-        waiting = (sampled >= max(ticks - self.max_delay - 1, 0)) & (sampled < ticks)
-        if not (waiting & (due <= sampled + self.max_delay + 1)).all():
-            raise ValueError("The saved waiting labels do not match the saved ticks.")
-        if bool(self._ticks.kind) != bool(ticks):
-            raise ValueError("The saved clock does not match the saved ticks.")
-        self._ticks.last = float(self._model.recent_times().max(initial=-math.inf))
+        self._timeline.resume()
