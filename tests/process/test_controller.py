@@ -207,6 +207,13 @@ def test_the_loop_stays_calm_when_the_plants_gain_changes(factor):
     assert np.abs(errors[[*range(30, 60), *range(90, 120)]]).max() < 0.1
 
 
+def test_reaches_a_setpoint_far_beyond_the_test():
+    setpoints = np.r_[np.linspace(0, 12, 60), np.full(40, 12.0)]
+    plant = NARX(1, 1, max_units=0)
+    errors, control = single_loop(plant, lambda y, u, tick: y + 0.1 * u, setpoints, feedback=2.0)
+    assert np.abs(errors[-20:]).max() < 0.1 and control.counts["blind"] == 0
+
+
 def test_a_long_quiet_spell_does_not_cost_the_model():
     setpoints = np.r_[np.zeros(700), np.ones(40)]
     plant = NARX(1, 2, max_units=0, memory=300)

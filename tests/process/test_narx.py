@@ -139,7 +139,8 @@ def test_an_unstable_plant_does_not_blow_up():
         model.learn_one(y, {"u": u})
     assert model.linearize().C[0, 0] == pytest.approx(1.2, abs=0.01)
     for level in (1.0, 1e300):
-        assert np.abs(model.simulate(np.full(5000, level))).max() < 30
+        with pytest.warns(UserWarning, match="diverges"):
+            assert np.abs(model.simulate(np.full(5000, level))).max() < 30
     with pytest.warns(UserWarning, match="does not come to rest"):
         assert np.isnan(model.gains()).all()
 
@@ -234,6 +235,9 @@ def test_closed_loop_is_doubted_unless_dithered(same_row, dither):
         model.learn_one(y, {"u": u if same_row else applied})
     doubts = model.doubtful_inputs()
     assert doubts == {} if dither else "closed loop" in doubts["u"]
+    if not dither:
+        with pytest.warns(UserWarning):
+            assert not np.isfinite(model.gains(with_errors=True)[1]).any()
 
 
 @pytest.mark.parametrize(
@@ -309,6 +313,67 @@ def test_finds_the_dead_time(dead_time):
     model.learn_many(np.roll(y, dead_time)[100:], {"u": u[100:]})
     assert dead_time + 1 in model.lags["u"] and len(model.lags["u"]) < 10
     assert model.gains().item() == pytest.approx(2, rel=0.03)
+
+
+def late(dead_time, n):
+    """Return `lagging` with a further dead time, after the plant has been running for a while."""
+    y, u = lagging(n + dead_time, noise=0.03)
+    return y[:n], u[dead_time:]
+
+
+@pytest.mark.parametrize("dead_time", [150, 300, 450])
+def test_finds_a_long_dead_time_beside_a_short_one(dead_time):
+    (y, u), (quick, v) = late(dead_time, 1250), lagging(1250, seed=1)
+    model = NARX(max_units=0)
+    model.learn_many(y - quick, {"u": u, "v": v})
+    assert dead_time + 1 in model.lags["u"] and 1 in model.lags["v"]
+    assert model.gains()[0] == pytest.approx([2, -2], rel=0.03)
+
+
+def test_a_dead_time_beyond_the_rows_leaves_the_gain_open():
+    y, u = late(900, 1250)
+    model = NARX(max_units=0)
+    model.learn_many(y, {"u": u})
+    with pytest.warns(UserWarning, match="acts later"):
+        gain, error = model.gains(with_errors=True)
+    assert abs(gain - 2) < 3 * error
+
+
+@pytest.mark.parametrize(
+    ("top", "bottom"), [([0, 0.2], [1, -0.9]), ([0, 0.2], [1, -1.6, 0.8]), ([0, 0.05], [1, -1])]
+)
+def test_a_linear_plant_follows_a_plan_far_beyond_its_log(top, bottom):
+    draw, model, rest = np.random.default_rng(0), NARX(2, 2), {"y": 0, "u": 0}
+    u, plan = steps(draw, 800), np.r_[np.full(200, 10.0), 10 * steps(draw, 50)]
+    model.learn_many(signal.lfilter(top, bottom, u) + 0.01 * draw.normal(size=800), {"u": u})
+    true = signal.lfilter(top, bottom, plan)
+    close = {"abs": 0.02 * true.max()}
+    assert model.simulate(plan, rest) == pytest.approx(true, **close)
+    far = {"y": true[:200], "u": plan[:200]}
+    assert model.simulate(plan[200:], far) == pytest.approx(true[200:], **close)
+    assert model.step_response("u", 10, 200) == pytest.approx(true[:200], **close)
+    assert model.jacobian(plan, rest)[:, 0, :, 0] @ plan == pytest.approx(true, **close)
+    if sum(bottom):
+        assert model.gains({"u": 10}).item() == pytest.approx(sum(top) / sum(bottom), rel=0.02)
+
+
+def test_a_spike_in_the_present_state_does_not_reach_a_free_run():
+    (y, u), model = lagging(600, noise=0.01), NARX(1, [1], max_units=0)
+    model.learn_many(np.r_[y[:549], 1e6], u[:550])
+    assert model.simulate(u[550:]) == pytest.approx(y[550:], abs=0.2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dithered_loop_under_a_disturbance_gives_the_plants_gain(seed):
+    draw, model = np.random.default_rng(seed), NARX(max_units=8)
+    y = u = integral = load = 0.0
+    for _ in range(1000):
+        y, load = 0.9 * y + 0.2 * u, 0.98 * load + 0.05 * draw.normal()
+        model.learn_one(reading := y + load + 0.03 * draw.normal(), {"u": u})
+        integral -= 0.1 * reading
+        u = integral - 1.5 * reading + 0.6 * draw.normal()
+    gain, error = model.gains(with_errors=True)
+    assert abs(gain - 2) < 3 * error < 1.5
 
 
 def test_needless_lags_do_little_harm():

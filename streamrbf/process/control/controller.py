@@ -124,9 +124,8 @@ class Controller(Persistent, base.Base):
             self._adopt(model, moved)
             self._status, moves = self._moves(model, inputs, goal, weights, by)
         self._counts[self._status] += 1
-        return dict(
-            zip(names, by.allowed(last if moves is None else moves, last).tolist(), strict=True)
-        )
+        moves = by.allowed(last if moves is None else moves, last)
+        return dict(zip(names, moves.tolist(), strict=True))
 
     def _adopt(self, model: PlantModel, moved: Array) -> None:
         if self._judged != model.plant.snapshot_at:
@@ -144,7 +143,7 @@ class Controller(Persistent, base.Base):
         past, watched = model.present(simulator.depth), weights > 0.0
         if not len(past) or np.isnan(past).any():
             return "blind", None
-        past, held = trust.without_spikes(simulator, past)
+        past, held = model.without_spikes(past)
         if (np.maximum(held, model.plant.missed[:n]) >= LASTING)[watched].any():
             return "blind", None
         still = (past[-2:, :n] == past[-1, :n]).all(axis=0) & (self._status == "stuck")
@@ -158,12 +157,11 @@ class Controller(Persistent, base.Base):
             )
         ticks = np.arange(self._horizon)
         run = simulator.planned(past, np.tile(inputs, (len(ticks), 1)), loaded=True)
+        goal = goal[ticks.clip(max=len(goal) - 1)]
         weights = weights * simulator.net.model.targets.inverse[:n]
         try:
             with np.errstate(all="ignore"):
-                moves = first_move(
-                    simulator, *run, goal[ticks.clip(max=len(goal) - 1)], weights, by
-                )
+                moves = first_move(simulator, *run, goal, weights, by)
         except np.linalg.LinAlgError:
             return "failed", None
         return "limited" if by.binds(moves, past[-1, n + by.inputs]) else "ok", moves

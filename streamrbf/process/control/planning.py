@@ -46,9 +46,8 @@ def natural_horizon(simulator: Simulator, past: Array, moved: Array) -> int:
     responses = np.abs(simulator.by_inputs(*run, np.ones((length, 1)))[:, :, 0, moved])
     settles = responses[-1] < 1.1 * responses[-length // 4] + 1e-300
     risen = (responses >= RISEN * responses.max(axis=0)).argmax(axis=0)
-    return int(
-        np.where(settles, risen + 1, simulator.depth + AFTER_DEAD_TIME).max(initial=SHORTEST)
-    )
+    ticks = np.where(settles, risen + 1, simulator.depth + AFTER_DEAD_TIME)
+    return int(ticks.max(initial=SHORTEST))
 
 
 def _ramps(horizon: int) -> Array:

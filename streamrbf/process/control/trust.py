@@ -7,7 +7,7 @@ from streamrbf.process.plant import excitation
 from streamrbf.process.plant.linearization import ramp_rates, steady_gains
 from streamrbf.process.plant.model import PlantModel
 from streamrbf.process.plant.simulator import Simulator
-from streamrbf.signals.doubt import FEWEST_TO_DOUBT, LASTING, REACH
+from streamrbf.signals.doubt import FEWEST_TO_DOUBT, LASTING
 
 CLEAR = 4.0  # Standard errors.
 FINE = 30.0
@@ -32,17 +32,6 @@ def is_sound(model: PlantModel, moved: Array) -> bool:
     return bool((np.abs(values) > CLEAR * errors).any(axis=0).all())
 
 
-def without_spikes(simulator: Simulator, past: Array) -> tuple[Array, Array]:
-    """Hold the outputs over readings far from all that the model knows. Return how long each has
-    been held."""
-    n, scales = simulator.net.n_outputs, simulator.net.model.targets
-    low, high, outputs = scales.low[:n], scales.high[:n], past[:, :n]
-    far = np.maximum(low - outputs, outputs - high) > REACH * (high - low)
-    rows = np.maximum.accumulate(np.where(far, -1, np.arange(len(past))[:, None]))
-    held = np.take_along_axis(outputs.clip(low, high) * far + outputs * ~far, rows.clip(0), axis=0)
-    return np.hstack([held, past[:, n:]]), len(past) - 1 - rows[-1]
-
-
 def frozen(simulator: Simulator, past: Array) -> Array:
     """Return whether each output has kept one exact value through moves that should have shown,
     or for some ticks though its noise is far above its resolution."""
@@ -53,9 +42,8 @@ def frozen(simulator: Simulator, past: Array) -> Array:
         before, inputs = past[: len(past) - runs[output] + 1], past[1 - runs[output] :, n:]
         values = before[:, output]
         noise = np.median(np.abs(np.diff(values, 2))) if len(values) > FEWEST_TO_DOUBT else 0.0
-        resolution = max(
-            np.diff(np.unique(values)).min(initial=np.inf), 1e-6 * np.abs(values).max()
-        )
+        finest = np.diff(np.unique(values)).min(initial=np.inf)
+        resolution = max(finest, 1e-6 * np.abs(values).max())
         real, held = (
             simulator.run(*simulator.planned(before, some))[0][-1, output]
             for some in (inputs, before[-1:, n:].repeat(len(inputs), axis=0))

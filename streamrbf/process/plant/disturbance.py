@@ -21,13 +21,12 @@ SLOWEST = 0.998
 LOADS = 10.0 ** np.arange(-6.0, 0.0)  # Variances of a load's steps, over that of ε.
 
 
-def stable(polynomial: Array, radius: float = SLOWEST) -> Array:
+def stable(polynomial: Array) -> Array:
     """Reflect the roots into the unit circle, which keeps the spectrum's shape."""
     roots = np.roots(polynomial) if np.isfinite(polynomial).all() else np.zeros(0)
     roots, sizes = roots[roots != 0], np.abs(roots[roots != 0])
-    return np.atleast_1d(
-        np.poly(roots / sizes * np.minimum(sizes, 1 / sizes).clip(max=radius))
-    ).real
+    inside = roots / sizes * np.minimum(sizes, 1 / sizes).clip(max=SLOWEST)
+    return np.atleast_1d(np.poly(inside)).real
 
 
 def autoregression(values: Array, order: int) -> tuple[Array, float]:
@@ -39,6 +38,15 @@ def autoregression(values: Array, order: int) -> tuple[Array, float]:
     ridge = (1e-10 * gram[0, 0] + 1e-300) * np.eye(order)
     polynomial = np.r_[1.0, -np.linalg.solve(gram[1:, 1:] + ridge, gram[1:, 0])]
     return polynomial, float(np.mean((lagged @ polynomial) ** 2)) + 1e-300
+
+
+def news_in(table: Array) -> Array:
+    """Return what each column's own past did not foretell, and 0 for the first rows."""
+    news = np.nan_to_num(table)
+    for column in news.T:
+        column[:] = signal.lfilter(autoregression(column, LONG_ORDER)[0], [1.0], column)
+    news[:LONG_ORDER] = 0.0
+    return news
 
 
 def filtered(top: Array, bottom: Array, table: Array, starts: Array) -> Array:
@@ -100,7 +108,8 @@ class Residuals:
         self.covariances[0] = self.covariances[0] * (1.0 + 1e-9) + 1e-24
 
     def _scaled(self, errors: Array) -> Array:
-        return errors.clip(-1e6 * min(self.scale, 1e300), 1e6 * min(self.scale, 1e300)) / self.scale
+        limit = 1e6 * min(self.scale, 1e300)
+        return errors.clip(-limit, limit) / self.scale
 
     def ahead(self, past: Array, steps: int) -> Array:
         """Return the expected errors after these."""

@@ -6,12 +6,13 @@ from streamrbf.jit.vector import Array
 from streamrbf.process.plant.log import Log
 from streamrbf.signals.ring import COLUMN, LAG
 
-STILL = "has not moved enough to show its effect"
+STILL = "shows no clear effect: it has not moved enough, has none, or acts later than was tried"
 CLOSED_LOOP = "has moved only in step with the output, as in closed loop"
 TOGETHER = "has moved only in step with other inputs"
 CLEAR_SIGMAS = 4.0
 FOLLOWING = 0.02  # An input follows other signals if they leave this share of its surprises.
 EXACT = 1e-6
+ORDER = 4  # The lags by which one signal may follow others.
 
 
 def _residual(target: Array, regressors: Array) -> Array:
@@ -25,17 +26,16 @@ def _left(target: Array, regressors: Array) -> float:
 
 def doubts(log: Log, wiring: Array) -> dict[int, str]:
     """Return the reason to doubt each input's gain, by column, for those that have one."""
-    outputs, lags = log.measured.shape[1], wiring[:, LAG]
-    columns, order = wiring[:, COLUMN], 4
+    outputs, columns, lags = log.n_outputs, wiring[:, COLUMN], wiring[:, LAG]
     inputs = np.unique(columns[columns >= outputs]).tolist()
-    rows = log.rows(max(lags.max(), order))
-    if len(rows) <= 2 * (len(wiring) + order * log.table.shape[1]):
+    rows = log.rows(max(lags.max(), ORDER))
+    if len(rows) <= 2 * (len(wiring) + ORDER * log.table.shape[1]):
         return dict.fromkeys(inputs, STILL)
     table = log.table - np.median(log.table[rows], axis=0)
     span = np.abs(table[rows]).max(axis=0)
     table = table / np.where(span > 0, span, 1.0)
     features, present = log._replace(table=table).lagged(rows, wiring), table[rows]
-    past = table[rows[:, None] - np.arange(1, order + 1)]  # Row, lag, column.
+    past = table[rows[:, None] - np.arange(1, ORDER + 1)]  # Row, lag, column.
     past_outputs = past[..., :outputs].reshape(len(rows), -1)
     noise = np.mean(_residual(present[:, :outputs], features) ** 2, axis=0) + 1e-24
 
@@ -48,11 +48,10 @@ def doubts(log: Log, wiring: Array) -> dict[int, str]:
         # A controller that acts within the row looks like a plant without dead time. Only its
         # exactness gives it away.
         controller = np.hstack([present[:, :outputs], past[:, 0, :outputs]])
+        exact = _left(move, controller) < EXACT * move.var()
         if not np.ptp(value):
             found[column] = STILL
-        elif _left(move, controller) < EXACT * move.var() or _follows(
-            value, own, past_outputs, news
-        ):
+        elif exact or _follows(value, own, past_outputs, news):
             found[column] = CLOSED_LOOP
         elif _follows(value, own, others, news):
             found[column] = TOGETHER

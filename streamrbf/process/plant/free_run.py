@@ -8,22 +8,15 @@ Williams and Zipser (1989), A learning algorithm for continually running fully r
 networks:  dŷ(t)/dθ = ∂f/∂θ + Σ ∂f/∂y(t-k) · dŷ(t-k)/dθ
 """
 
-from streamrbf.jit.compiler import inlined, kernel, threaded_entry
+from streamrbf.jit.compiler import kernel, threaded_entry
 from streamrbf.jit.linalg import dot
 from streamrbf.jit.vector import Array, blocks, splat, total
 from streamrbf.network.basis import activate, unit_pulls
 from streamrbf.network.reading import scaled, unscaled
 from streamrbf.network.state import Net
-from streamrbf.signals.doubt import REACH, Scales
 from streamrbf.signals.ring import COLUMN, LAG, gather
 
 CHANGE = 2  # The last row of a wiring.
-
-
-@inlined
-def _bounded(scaling: Scales, column: int, value: float) -> float:
-    low, high = scaling.low[column], scaling.high[column]
-    return min(max(value, low - REACH * (high - low)), high + REACH * (high - low))
 
 
 @kernel
@@ -57,13 +50,20 @@ def _differentiate(net: Net, output: int, slopes: Array, partials: Array) -> Non
 
 @threaded_entry
 def run_free(
-    net: Net, wiring: Array, table: Array, out: Array, free: Array, slopes: Array, partials: Array
+    net: Net,
+    wiring: Array,
+    bounds: Array,
+    table: Array,
+    out: Array,
+    free: Array,
+    slopes: Array,
+    partials: Array,
 ) -> None:
     """Add the network's outputs to the rows of `out` listed in `free`, in order.
 
     The lags are read from `table`. If that is `out` itself, this is a free run.
     `slopes` and `partials` start as zeros, with a row for each tick and output. Empty ones are
-    left out. An output held at its bound has no derivative.
+    left out. An output held at one of its `bounds` has no derivative.
     """
     now, model, d, outputs = net.now, net.model, net.n_inputs, net.n_outputs
     for row in free:
@@ -75,7 +75,7 @@ def run_free(
         for output in range(outputs):
             z = dot(model.weights[output], now.terms, d + 1 + model.layer.n_units)
             value = unscaled(model.targets, output, z) + out[row, output]
-            out[row, output] = _bounded(model.targets, output, value)
+            out[row, output] = min(max(value, bounds[0, output]), bounds[1, output])
             if slopes.shape[1] and out[row, output] == value:
                 at = row * outputs + output
                 _differentiate(net, output, slopes[at], partials[at])

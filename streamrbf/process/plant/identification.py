@@ -5,7 +5,7 @@ A y = B u + ε, with every row passed through the filter that whitened ε the ro
 sound in closed loop, and for plants that integrate or are unstable.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy import signal
 from streamrbf.jit.vector import Array
 from streamrbf.process.plant.disturbance import ORDER, Whitener, stable, starts_of, tamed
 from streamrbf.process.plant.log import Log
+from streamrbf.signals.ring import COLUMN, LAG
 
 ROUNDS = 5
 PENALTY = 1.5  # A term must lower n log(squared error) by this times log n.
@@ -32,9 +33,14 @@ class Line:
     whitener: Whitener
     cost: float
     integrates: bool = False
+    errors: Array = field(default_factory=lambda: np.zeros(0))  # White, by row of the log.
 
     def lag_polynomial(self, output: int) -> Array:
         return lag_polynomial(self.wires, self.weights, output)
+
+
+def lags_by_column(wiring: Array, n_columns: int) -> dict[int, list[int]]:
+    return {c: wiring[wiring[:, COLUMN] == c, LAG].tolist() for c in range(n_columns)}
 
 
 def lag_polynomial(wires: Any, slopes: Array, output: int) -> Array:
@@ -52,7 +58,7 @@ class Equations:
     def __init__(self, log: Log, output: int, offered: dict[int, list[int]]) -> None:
         self.log, self.output = log, output
         self.own = offered.get(output, [])
-        self.offered = {c: lags for c, lags in offered.items() if c >= log.measured.shape[1]}
+        self.offered = {c: lags for c, lags in offered.items() if c >= log.n_outputs}
         self.rows = log.rows(max((lags[-1] for lags in offered.values()), default=0))
         self.starts = starts_of(self.rows)
         self.root = np.sqrt(log.weight * ~np.isnan(log.measured[:, output]))[self.rows]
@@ -116,9 +122,12 @@ class Equations:
         line.covariance[-1], line.covariance[:, -1], errors = 0.0, 0.0, errors - line.weights[-1]
         line.whitener = Whitener.fitted(lag, errors, self.starts)
         white = line.whitener(errors, self.starts)
-        self.trust = ((tamed(white) + 1e-300) / (white + 1e-300)) ** 2
+        bounded = tamed(white)
+        self.trust = ((bounded + 1e-300) / (white + 1e-300)) ** 2
         freedom = max(len(white) - len(self.starts) * (len(lag) + ORDER), 1)
-        variance = np.sum((self.root * tamed(white)) ** 2) / freedom + 1e-16
+        line.errors = np.zeros(len(self.log.table))
+        line.errors[self.rows] = self.root * bounded
+        variance = np.sum(line.errors**2) / freedom + 1e-16
         line.cost = len(white) * np.log(variance) + self.penalty * len(line.wires)
 
     def _of_order(self, order: int, start: Line) -> Line:
@@ -180,6 +189,13 @@ class Equations:
             line.weights, line.covariance = _given(line.weights, line.covariance, own, 1.0)
             line.integrates = True
             self._judge(line)
+
+
+def identify(scaled: Log, offered: dict[int, list[int]]) -> list[Line]:
+    """Return a line for each output of a standardized log, or none if its rows are too few."""
+    offered = {column: lags for column, lags in offered.items() if lags}
+    lines = [Equations(scaled, output, offered).identify() for output in range(scaled.n_outputs)]
+    return [line for line in lines if line and all(lines)]
 
 
 def _least_squares(system: Array) -> tuple[Array, Array, float]:

@@ -84,9 +84,8 @@ def _judge(plant: Plant, net: Net, complete: bool) -> None:
     for output in range(net.n_outputs):
         plant.errors[output] = 0.0
         if complete and abs(plant.reading[output]) <= LARGEST and net.spread.count >= WARM_UP:
-            error = (plant.reading[output] - net.prediction[output]) * net.model.targets.inverse[
-                output
-            ]
+            miss = plant.reading[output] - net.prediction[output]
+            error = miss * net.model.targets.inverse[output]
             plant.errors[output] = clip(error / math.sqrt(net.model.level[output]), 1e9)
             squares, known = squares + plant.errors[output] ** 2, known + 1
     if not known:

@@ -15,6 +15,10 @@ class Log(NamedTuple):
     follows: Array  # Whether a row follows on from the one before.
     weight: Array
 
+    @property
+    def n_outputs(self) -> int:
+        return self.measured.shape[1]
+
     def latest(self, rows: int) -> "Log":
         return Log(*(part[max(len(part) - rows, 0) :] for part in self))
 
@@ -39,6 +43,6 @@ class Log(NamedTuple):
     def standardized(self) -> tuple["Log", Array, Array]:
         """Return the log in standard deviations, without spikes, and its means and scales."""
         table, far, mean, scale = standardized(self.table)
-        outputs = slice(self.measured.shape[1])
+        outputs = slice(self.n_outputs)
         measured = np.where(far[:, outputs] | np.isnan(self.measured), np.nan, table[:, outputs])
         return Log(table, measured, self.follows, self.weight), mean, scale

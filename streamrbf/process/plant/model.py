@@ -5,7 +5,6 @@ from collections.abc import Hashable
 import numpy as np
 
 from streamrbf.batch import handover
-from streamrbf.jit.interrupts import in_slices
 from streamrbf.jit.vector import Array
 from streamrbf.network.model import MAX_BYTES, Network, check_restored
 from streamrbf.network.settings import Settings
@@ -16,14 +15,15 @@ from streamrbf.process.plant.log import Log
 from streamrbf.process.plant.selection import fitted_simulator
 from streamrbf.process.plant.signals import load_known
 from streamrbf.process.plant.simulator import LOOK_BACK, Simulator
-from streamrbf.process.plant.structure import LONGEST_LAG, chosen_wires
+from streamrbf.process.plant.structure import LONGEST_LAG, STARTING_LAGS, chosen_wires
+from streamrbf.process.records import run_with_reviews
+from streamrbf.signals.doubt import REACH
 from streamrbf.signals.ring import COLUMN, LAG
 from streamrbf.tables.columns import Columns
 from streamrbf.tables.lags import LagTable
 from streamrbf.tables.values import Row
 
 FAINTEST = 1e-3  # Forgetting drops a row at this weight.
-STARTING_LAGS = 4
 FIRST_REVIEW = 150
 Lags = tuple[LagTable | None, LagTable | None]
 
@@ -62,11 +62,7 @@ class PlantModel:
         self.outputs, self.inputs, self.names = outputs, inputs, [*outputs, *inputs]
         self.settings, self.memory, self.spare_rows, self.lags = settings, memory, spare_rows, lags
         n, wires = len(outputs), wires_of(lags, outputs, inputs)
-        self.reach = (
-            max(lag for _, lag in wires)
-            if all(lags)
-            else max(LONGEST_LAG, *(lag for _, lag in wires))
-        )
+        self.reach = max(0 if all(lags) else LONGEST_LAG, *(lag for _, lag in wires))
         self.row, self.out = np.zeros((1, len(self.names))), np.zeros((1, n + 1))
         self.output_columns = Columns(outputs, self.row[0])
         self.input_columns = Columns(inputs, self.row[0, n:])
@@ -105,19 +101,17 @@ class PlantModel:
         """Return each row's predictions and surprise."""
         out, table = np.empty((len(table), len(self.outputs) + 1)), np.array(table, order="C")
 
-        def work(part: slice) -> None:
-            rows, answers = table[part], out[part]
-            while taken := learn_rows(self.plant, self.network.net, rows, answers):
-                self.review()
-                rows, answers = rows[taken:], answers[taken:]
+        def advance(rows: Array, answers: Array) -> int:
+            return learn_rows(self.plant, self.network.net, rows, answers)
 
-        in_slices(work, len(table))
+        run_with_reviews(advance, self.review, table, out)
         return out
 
     def review(self) -> None:
         """Choose the lags again. If they change, a new network learns the logged rows."""
         old, window, log = self.plant, self.window(), self.log(self.plant.logged)
-        wires = chosen_wires(log, self.wiring, [table is None for table in self.lags])
+        searched = [table is None for table in self.lags]
+        wires = chosen_wires(log, self.wiring, searched, all_rows=len(log.table) == old.logged)
         if wires != list(map(tuple, self.wiring.tolist())):
             counts = self.network.net.counts
             self.wire(wires)
@@ -148,6 +142,16 @@ class PlantModel:
         window = self.window()[-depth - LOOK_BACK :]
         gaps = np.flatnonzero(np.isnan(window[:-1]).any(axis=1))
         return window[gaps.max(initial=-1) + 1 :]
+
+    def without_spikes(self, past: Array) -> tuple[Array, Array]:
+        """Hold the outputs over readings far from all that were believed. Also return for how many
+        ticks each has now been held."""
+        n, scales = len(self.outputs), self.network.net.model.targets
+        low, high, outputs = scales.low[:n], scales.high[:n], past[:, :n]
+        far = np.maximum(low - outputs, outputs - high) > REACH * (high - low)
+        rows = np.maximum.accumulate(np.where(far, -1, np.arange(len(past))[:, None]))
+        held = np.take_along_axis(np.where(far, outputs.clip(low, high), outputs), rows.clip(0), 0)
+        return np.hstack([held, past[:, n:]]), len(past) - 1 - rows[-1]
 
     def fill_window(self, window: Array) -> None:
         """The recording begins with these rows, if they are fewer than the ring holds."""
@@ -206,10 +210,9 @@ class PlantModel:
         # The last n variables are the outputs' present readings.
         columns = np.concatenate([self.wiring[:, COLUMN], np.arange(n)])
         table = np.zeros((self.depth + 1, len(self.names)))
-        table[self.depth - self.wiring[:, LAG], columns[:d]] = (
-            scaling.mean[:d] + z * scaling.scale[:d]
-        )
-        slopes = Simulator(net, self.wiring).run(table, np.array([self.depth]), slopes=True)[1][-1]
+        features = scaling.mean[:d] + z * scaling.scale[:d]
+        table[self.depth - self.wiring[:, LAG], columns[:d]] = features
+        slopes = Simulator(net, self.wiring).residuals(table, np.array([self.depth]))[1][0]
         # At odd features large errors are to be expected, and say little of who is to blame.
         z = z.clip(-1e9, 1e9)
         allowance = np.sqrt(max(z @ precision @ z / d, 1.0))

@@ -41,7 +41,7 @@ class NARX(Analysis, Persistent, base.Base):
         By default the order is found.
     input_lags
         Likewise, from t on (2 means t and t-1). `range(5, 9)` is a dead time of 5. By default
-        dead times up to 120 are found.
+        dead times up to 2,000 are found, once the rows are twice as many.
     max_units
         The most radial units. With 0 the model is linear.
     memory
@@ -106,11 +106,7 @@ class NARX(Analysis, Persistent, base.Base):
         values = (outputs[:, 0] if self._lone else outputs).copy()
         if not hasattr(like, "columns"):
             return values
-        return (
-            frame_like(like, self.outputs, values)
-            if values.ndim == 2
-            else series_like(like, values)
-        )
+        return series_like(like, values) if self._lone else frame_like(like, self.outputs, values)
 
     def learn_one(self, y: Any, x: Row | None = None) -> None:
         """Take the next row: the output, or a dict of outputs, and the inputs that led up to it.
@@ -121,9 +117,8 @@ class NARX(Analysis, Persistent, base.Base):
         several = not isinstance(y, float) and isinstance(y, Mapping)
         if model is None:
             number(0.0 if several else y, "The output")
-            model = self._begin(
-                list(read_row(y, "Output")[0]) if several else None, list(read_row(x, "Input")[0])
-            )
+            outputs = list(read_row(y, "Output")[0]) if several else None
+            model = self._begin(outputs, list(read_row(x, "Input")[0]))
         if several:
             load_known(model.output_columns, y, "Output")
         else:

@@ -11,6 +11,7 @@ from streamrbf.jit.vector import Array
 from streamrbf.process.plant.disturbance import Whitener, starts_of
 from streamrbf.process.plant.log import Log
 from streamrbf.process.plant.simulator import Simulator
+from streamrbf.signals.doubt import REACH
 
 LONG_RUN = 400  # Long runs get the gains right,
 SHORT_RUN = 20  # and short ones the start from a noisy state.
@@ -24,7 +25,10 @@ LARGEST_JACOBIAN = 20_000_000
 
 
 class Runs:
-    """Stretches of a log, laid end to end, each with the rows that it starts from."""
+    """Stretches of a log, laid end to end, each with the rows that it starts from.
+
+    The runs are bounded, as a fit tries models that are unstable.
+    """
 
     def __init__(
         self, simulator: Simulator, log: Log, spans: list[range], theta: float = 1.0
@@ -33,16 +37,15 @@ class Runs:
         rows = np.concatenate([np.arange(span.start - depth, span.stop) for span in spans])
         self.free = np.flatnonzero(np.concatenate([np.arange(-depth, len(s)) >= 0 for s in spans]))
         self.table, self.measured = log.table[rows], log.measured[rows[self.free]]
-        self.table[self.free, : self.measured.shape[1]] = 0.0
+        self.table[self.free, : log.n_outputs] = 0.0
         self.starts, self.whitener = starts_of(self.free), Whitener(theta=theta)
         self.weight = log.weight[rows[self.free], None] * ~np.isnan(self.measured)
-        self.inverse = simulator.net.model.targets.inverse[: self.measured.shape[1]]
+        self.inverse = simulator.net.model.targets.inverse[: log.n_outputs]
 
     def errors(self) -> Array:
-        simulated = self.simulator.run(self.table, self.free)[0][self.free]
-        return self.whitened(
-            np.nan_to_num((self.measured - simulated) * self.inverse).clip(-1e9, 1e9)
-        )
+        simulated = self.simulator.bounded_run(self.table, self.free, REACH)
+        errors = np.nan_to_num((self.measured - simulated) * self.inverse)
+        return self.whitened(errors.clip(-1e9, 1e9))
 
     def whitened(self, table: Array) -> Array:
         if self.whitener.theta == 1.0:
@@ -86,9 +89,8 @@ class Prior:
         """Go half way to the precisions that the evidence favors, as in MacKay (1992)."""
         for group in self.groups:
             old, squares = self.precision[group], np.sum((point - self.mean)[group] ** 2)
-            self.precision[group] = np.sqrt(
-                old * (determined[group].sum() + 1) / (squares + 1 / old)
-            )
+            favored = (determined[group].sum() + 1) / (squares + 1 / old)
+            self.precision[group] = np.sqrt(old * favored)
 
 
 def refine(simulator: Simulator, log: Log, theta: float = 1.0) -> Simulator:
@@ -113,7 +115,7 @@ def refine(simulator: Simulator, log: Log, theta: float = 1.0) -> Simulator:
 
     lowest, damping, prior = whole_error(), 1e-3, Prior(simulator, point)
     for step in range(STEPS):
-        point, damping, gain, curvature = _step(runs, point, damping, prior.mean, prior.precision)
+        point, damping, gain, curvature = _step(runs, point, damping, prior)
         # A fit to pieces can drift away, or fall into a wrong steady state, on a longer run.
         if gain > 0.0 and (error := whole_error()) < TOLERANCE * lowest:
             best, lowest = point, min(error, lowest)
@@ -137,11 +139,11 @@ def pieces(stretches: list[range], length: int) -> list[range]:
 
 
 def _step(
-    runs: Runs, point: Array, damping: float, mean: Array, precision: Array
+    runs: Runs, point: Array, damping: float, prior: Prior
 ) -> tuple[Array, float, float, Array | None]:
     """Return the new parameters and damping, how much the cost fell, and its curvature."""
     simulator, errors = runs.simulator, runs.errors()
-    limit = runs.limit(errors)
+    mean, precision, limit = prior.mean, prior.precision, runs.limit(errors)
     level, robust = runs.level(errors, limit), runs.weight / (1.0 + errors**2 / limit)
     # Errors with autocorrelation r carry the evidence of (1 - r) / (1 + r) as many free ones.
     tamed = errors * robust
@@ -153,7 +155,7 @@ def _step(
         return float(misfit + precision @ (parameters - mean) ** 2)
 
     root = np.sqrt(robust * evidence)
-    jacobian = simulator.by_parameters(runs.table, runs.free)
+    jacobian = simulator.by_parameters(runs.table, runs.free, REACH)
     with np.errstate(all="ignore"):  # An unstable model's derivatives overflow.
         jacobian = runs.whitened(jacobian)
         jacobian *= (root * runs.inverse)[..., None]
@@ -164,9 +166,8 @@ def _step(
     slope = (root * errors).ravel() @ jacobian - precision * (point - mean)
     before = cost(point, errors)
     for _ in range(TRIES):
-        ridge = precision * (1.0 + 100.0 * damping) + max(1e-3 * damping, 1e-14) * np.diag(
-            curvature
-        )
+        ridge = precision * (1.0 + 100.0 * damping)
+        ridge += max(1e-3 * damping, 1e-14) * np.diag(curvature)
         trial = point + np.linalg.solve(curvature + np.diag(ridge), slope)
         simulator.set_parameters(trial)
         if (after := cost(trial, runs.errors())) < before:

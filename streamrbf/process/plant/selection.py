@@ -11,7 +11,7 @@ from streamrbf.network.settings import SMALLEST_MEMORY, Settings
 from streamrbf.network.state import Model
 from streamrbf.process.plant.disturbance import Residuals, Whitener, stable, starts_of, tamed
 from streamrbf.process.plant.free_run import CHANGE
-from streamrbf.process.plant.identification import Equations, Line, lag_polynomial
+from streamrbf.process.plant.identification import Line, identify, lag_polynomial, lags_by_column
 from streamrbf.process.plant.log import Log
 from streamrbf.process.plant.refinement import LONG_RUN, Runs, pieces, refine
 from streamrbf.process.plant.simulator import Simulator
@@ -26,15 +26,6 @@ WANDERS = 0.3
 def bare_simulator(wiring: Array, outputs: int, max_units: int) -> Simulator:
     settings = Settings(max_units=max_units, memory=SMALLEST_MEMORY, tracking=False)
     return Simulator(Network(settings, len(wiring), outputs).net, wiring)
-
-
-def identify(log: Log, offered: dict[int, list[int]]) -> tuple[list[Line], Array, Array]:
-    """Return a line for each output, or none at all, and the means and scales that they are in."""
-    if not len(log.table):
-        return [], np.zeros(0), np.zeros(0)
-    scaled, mean, scale = log.standardized()
-    lines = [Equations(scaled, i, offered).identify() for i in range(log.measured.shape[1])]
-    return [line for line in lines if line and all(lines)], mean, scale
 
 
 def _linear(lines: list[Line], mean: Array, scale: Array, snapshot: Model) -> Simulator:
@@ -86,10 +77,27 @@ def _gain(simpler: Simulator, rival: Simulator, log: Log) -> float:
     return float(np.log(squares[0] / squares[1]).mean() - chance)
 
 
+def _unforeseen(simulator: Simulator, log: Log) -> float:
+    """Return the mean log squared error that no model of the disturbance foresees."""
+    logs = []
+    for lag, errors, starts in _one_step(simulator, log):
+        errors = errors / (unit := np.abs(errors).max() or 1.0)
+        white = tamed(Whitener.fitted(lag, errors, starts)(errors, starts))
+        logs.append(2.0 * np.log(unit) + np.log(np.mean(white**2) + 1e-24))
+    return float(np.mean(logs))
+
+
+def _beats(network: Simulator, line: Simulator, log: Log) -> bool:
+    """Under feedback the inputs mirror the disturbances, so free runs favor too low a gain.
+    Whitened errors do not, so the network must not lose by those."""
+    wins = _gain(line, network, log) > MARGIN
+    return wins and _unforeseen(network, log) < _unforeseen(line, log) + MARGIN
+
+
 def _by_changes(wiring: Array, max_units: int, log: Log) -> Simulator:
     """Train a network that sees how fast the outputs move. Of a plant that is sampled quickly, the
     lags themselves are too alike for radial units to tell that."""
-    outputs = log.measured.shape[1]
+    outputs = log.n_outputs
     simulator = dataclasses.replace(bare_simulator(wiring, outputs, max_units), by_changes=True)
     rows = log.rows(simulator.depth)
     lagged = log.lagged(rows, wiring)
@@ -131,12 +139,14 @@ def _network(
 
 
 def fitted_simulator(snapshot: Model, wiring: Array, max_units: int, log: Log) -> Simulator:
-    offered = {c: wiring[wiring[:, 0] == c, 1].tolist() for c in np.unique(wiring[:, 0]).tolist()}
-    lines, mean, scale = identify(log, offered)
-    integrates = np.array([line.integrates for line in lines] or [False] * log.measured.shape[1])
+    lines: list[Line] = []
+    if len(log.table):
+        scaled, mean, scale = log.standardized()
+        lines = identify(scaled, lags_by_column(wiring, log.table.shape[1]))
+    integrates = np.array([line.integrates for line in lines] or [False] * log.n_outputs)
     best = _network(snapshot, wiring, max_units, log, integrates)
     if lines:
         linear = _linear(lines, mean, scale, snapshot)
-        best = best if _gain(linear, best, log) > MARGIN else linear
+        best = best if _beats(best, linear, log) else linear
     noises = [Residuals(*parts) for parts in _one_step(best, log)]
     return dataclasses.replace(best, integrates=integrates, noises=noises)

@@ -12,9 +12,11 @@ from streamrbf.jit.vector import Array
 from streamrbf.network.state import Net
 from streamrbf.process.plant.disturbance import Residuals
 from streamrbf.process.plant.free_run import propagate, run_free
+from streamrbf.signals.doubt import REACH
 from streamrbf.signals.ring import COLUMN, LAG
 
 NUDGE = 1e-3
+RUNAWAY = 10.0  # A run diverges if its own feedback would multiply an error by this.
 LOOK_BACK = 64  # Ticks whose errors tell the present disturbance.
 
 
@@ -44,22 +46,60 @@ class Simulator:
     def depth(self) -> int:
         return int(self.wiring[:, LAG].max(initial=0))
 
+    def bounds(self, reach: float = REACH) -> Array:
+        """Return a row of lowest and one of highest outputs, so many ranges beyond those seen."""
+        n, targets = self.net.n_outputs, self.net.model.targets
+        low, high = targets.low[:n], targets.high[:n]
+        room = reach * (high - low) if reach < np.inf else reach
+        return np.array([low - room, high + room])
+
     def run(self, table: Array, free: Array, slopes: bool = False) -> tuple[Array, Array]:
-        """Return every row's outputs and, if asked, their one-step slopes by the wired inputs."""
-        outputs, slope, _ = self._run(table, free, len(self.wiring) if slopes else 0, 0)
+        """Return every row's outputs and, if asked, their one-step slopes by the wired inputs.
+
+        Only a run that diverges is held within the bounds.
+        """
+        outputs, slope, _ = self._run(table, free, np.inf, slopes)
+        if self._diverges(table, free, outputs):
+            outputs, slope, _ = self._run(table, free, REACH, slopes)
         return outputs, slope.reshape(*outputs.shape, slope.shape[1])
 
-    def _run(self, table: Array, free: Array, n_slopes: int, n_partials: int) -> tuple[Array, ...]:
+    def bounded_run(self, table: Array, free: Array, reach: float) -> Array:
+        """Return the free rows' outputs, held within so many ranges of those seen."""
+        return self._run(table, free, reach)[0][free]
+
+    def is_held(self, outputs: Array) -> Array:
+        """Return whether each of a run's outputs was stopped at a bound."""
+        low, high = self.bounds()
+        return ((outputs == low) | (outputs == high)) & (high > low)
+
+    def _diverges(self, table: Array, free: Array, outputs: Array) -> bool:
+        """Whether a run leaves the bounds by its own feedback, and not by its inputs."""
+        n, (low, high) = self.net.n_outputs, self.bounds()
+        beyond = free[(((outputs < low) | (outputs > high)) & (high > low))[free].any(axis=1)]
+        columns, lags = self.wiring[own := self.wiring[:, COLUMN] < n].T
+        if not (len(beyond) and own.any()):
+            return False
+        slopes = self.residuals(np.hstack([outputs, table[:, n:]]), beyond[-1:])[1][0]
+        companion = np.eye(n * lags.max(), k=-n)
+        companion[:n, n * (lags - 1) + columns] = slopes[:, own]
+        growth = np.abs(np.linalg.eigvals(np.nan_to_num(companion))).max()
+        return bool(growth > RUNAWAY ** (1.0 / len(free)))
+
+    def _run(
+        self, table: Array, free: Array, reach: float, by_wires: bool = False, n_partials: int = 0
+    ) -> tuple[Array, ...]:
         table, n = np.array(table, order="C"), len(table) * self.net.n_outputs
-        slopes, partials = np.zeros((n, n_slopes)), np.zeros((n, pad(n_partials)))
-        run_free(self.net, self.taps, table, table, free, slopes, partials)
+        slopes = np.zeros((n, len(self.wiring) if by_wires else 0))
+        partials = np.zeros((n, pad(n_partials)))
+        run_free(self.net, self.taps, self.bounds(reach), table, table, free, slopes, partials)
         return table[:, : self.net.n_outputs], slopes, partials
 
     def residuals(self, table: Array, rows: Array) -> tuple[Array, Array]:
         """Return these rows' errors one step ahead, and their slopes."""
         table, outputs, d = np.array(table, order="C"), self.net.n_outputs, len(self.wiring)
         out, slopes = np.zeros(table.shape), np.zeros((len(table) * outputs, d))
-        run_free(self.net, self.taps, table, out, rows, slopes, slopes[:, :0].copy())
+        no_partials = np.zeros((len(slopes), 0))
+        run_free(self.net, self.taps, self.bounds(np.inf), table, out, rows, slopes, no_partials)
         return (table - out)[rows, :outputs], slopes.reshape(len(table), outputs, d)[rows]
 
     def planned(self, past: Array, inputs: Array, loaded: bool = False) -> tuple[Array, Array]:
@@ -78,10 +118,10 @@ class Simulator:
                 table[first:, output] = ahead(errors[:, output], len(inputs))
         return table, np.arange(first, len(table))
 
-    def by_parameters(self, table: Array, free: Array) -> Array:
+    def by_parameters(self, table: Array, free: Array, reach: float = np.inf) -> Array:
         """Return the free rows' derivatives, with axes row, output and parameter."""
         outputs, n = self.net.n_outputs, len(self.parameters())
-        _, slopes, partials = self._run(table, free, len(self.wiring), n)
+        _, slopes, partials = self._run(table, free, reach, True, n)
         propagate(self.taps, outputs, free, slopes, partials)
         return partials.reshape(len(table), outputs, -1)[free, :, :n]
 
