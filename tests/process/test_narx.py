@@ -297,11 +297,12 @@ def test_gains_and_their_errors_under_a_drifting_disturbance(seed):
     assert (np.abs(gains - [2, -1]) < 3.5 * errors).all() and errors.max() < 0.1
 
 
-def test_a_curved_plant_under_a_drifting_disturbance():
-    u = steps(np.random.default_rng(0), 2000, 12)
+@pytest.mark.parametrize(("seed", "drift_seed"), [(0, 1), (2, 3)])
+def test_a_curved_plant_under_a_drifting_disturbance(seed, drift_seed):
+    u = steps(np.random.default_rng(seed), 2000, 12)
     y = signal.lfilter([0.3], [1, -0.7], u + u * u)
     model = NARX(1, 1, max_units=12)
-    model.learn_many(y + drifting(2000, 1, 0.02), {"u": u})
+    model.learn_many(y + drifting(2000, drift_seed, 0.02), {"u": u})
     gains = [model.gains({"u": at}).item() for at in (-0.5, 0.5)]
     assert gains == pytest.approx([0, 2], abs=0.3)
 

@@ -242,3 +242,11 @@ def test_a_dict_of_columns_is_replayed_like_a_frame():
     X = {"flow": np.random.default_rng(0).normal(size=12)}
     expected = SoftSensor().run(pd.DataFrame(X), 2 * X["flow"])
     np.testing.assert_array_equal(SoftSensor().run(X, 2 * X["flow"]), expected)
+
+
+def test_finds_short_dead_times_that_the_filters_nearly_explain():
+    draw = np.random.default_rng(1)
+    X = pd.DataFrame(draw.normal(size=(2000, 5))).ewm(alpha=0.1).mean().to_numpy() * 4
+    y = np.roll(X[:, 0], 3) + 0.6 * np.roll(X[:, 1], 7) - 0.5 * np.roll(X[:, 2], 12)
+    labels = np.where(np.arange(1, 2001) % 20, np.nan, y + 0.1 * draw.normal(size=2000))
+    assert np.std((SoftSensor().run(X, labels) - y)[1500:]) < 0.05
