@@ -9,7 +9,14 @@ from streamrbf.jit.vector import Array
 from streamrbf.network.model import Network
 from streamrbf.network.settings import SMALLEST_MEMORY, Settings
 from streamrbf.network.state import Model
-from streamrbf.process.plant.disturbance import Residuals, Whitener, stable, starts_of, tamed
+from streamrbf.process.plant.disturbance import (
+    Residuals,
+    Whitener,
+    news_in,
+    stable,
+    starts_of,
+    tamed,
+)
 from streamrbf.process.plant.free_run import CHANGE
 from streamrbf.process.plant.identification import Line, identify, lag_polynomial, lags_by_column
 from streamrbf.process.plant.log import Log
@@ -21,6 +28,7 @@ PENALTY = 4.0  # For each parameter, on n log(squared error).
 CLEAR_WIN = 0.4  # A fall in log(squared error) that no number of parameters explains away.
 MARGIN = 0.05  # By which a network must beat a line, whose gains are far surer.
 WANDERS = 0.3
+FEEDBACK = 3.0  # Standard errors, by which an input's news follow an output's errors.
 
 
 def bare_simulator(wiring: Array, outputs: int, max_units: int) -> Simulator:
@@ -87,11 +95,11 @@ def _unforeseen(simulator: Simulator, log: Log) -> float:
     return float(np.mean(logs))
 
 
-def _beats(network: Simulator, line: Simulator, log: Log) -> bool:
-    """Under feedback the inputs mirror the disturbances, so free runs favor too low a gain.
-    Whitened errors do not, so the network must not lose by those."""
-    wins = _gain(line, network, log) > MARGIN
-    return wins and _unforeseen(network, log) < _unforeseen(line, log) + MARGIN
+def _has_feedback(lines: list[Line], scaled: Log) -> bool:
+    """Whether any input answers the errors of the tick before."""
+    errors = np.array([line.errors[:-1] for line in lines])
+    news = news_in(scaled.table[:, scaled.n_outputs :])[1:]
+    return bool(((errors @ news) ** 2 > FEEDBACK**2 * (errors**2 @ news**2)).any())
 
 
 def _by_changes(wiring: Array, max_units: int, log: Log) -> Simulator:
@@ -147,6 +155,10 @@ def fitted_simulator(snapshot: Model, wiring: Array, max_units: int, log: Log) -
     best = _network(snapshot, wiring, max_units, log, integrates)
     if lines:
         linear = _linear(lines, mean, scale, snapshot)
-        best = best if _beats(best, linear, log) else linear
+        wins = _gain(linear, best, log) > MARGIN
+        # Under feedback the inputs mirror the disturbances, and free runs favor too low a gain.
+        if wins and _has_feedback(lines, scaled):
+            wins = _unforeseen(best, log) < _unforeseen(linear, log) + MARGIN
+        best = best if wins else linear
     noises = [Residuals(*parts) for parts in _one_step(best, log)]
     return dataclasses.replace(best, integrates=integrates, noises=noises)
