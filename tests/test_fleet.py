@@ -130,10 +130,8 @@ def test_a_new_sensor_borrows_habits_but_neither_clock_nor_scale(gain, offset, s
 
 def test_quantiles_and_chances_are_those_of_lone_models():
     fleet, limits = trained(), [9.0, 11.0, 50.0]
-    quantiles, chances = (
-        fleet.forecast_quantiles([0.2, 0.7], 6),
-        fleet.chance(above=limits, horizon=6),
-    )
+    quantiles = fleet.forecast_quantiles([0.2, 0.7], 6)
+    chances = fleet.chance(above=limits, horizon=6)
     for row, key in enumerate(fleet):
         assert np.array_equal(quantiles[row], fleet[key].forecast_quantiles([0.2, 0.7], 6))
         assert np.array_equal(chances[row], fleet[key].chance(above=limits[row], horizon=6))

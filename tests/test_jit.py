@@ -53,15 +53,7 @@ def test_kernels_and_python_see_the_same_fields():
     np.testing.assert_array_equal(saved["inner.table"], [np.zeros(10), 2 * np.arange(10)])
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        {"used": 11},
-        {"used": -1},
-        {"used": 1.0},
-        {"gain": np.nan},
-    ],
-)
+@pytest.mark.parametrize("damage", [{"used": 11}, {"used": -1}, {"used": 1.0}, {"gain": np.nan}])
 def test_restoring_checks_every_field(damage):
     saved = Outer.allocate(SIZES).export()[1] | damage
     with pytest.raises(ValueError, match=next(iter(damage))):

@@ -32,11 +32,8 @@ SETTINGS = st.one_of(
 @st.composite
 def streams(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    rows, inputs, outputs = (
-        draw(st.integers(1, 700)),
-        draw(st.integers(0, 10)),
-        draw(st.integers(1, 3)),
-    )
+    rows, inputs = draw(st.integers(1, 700)), draw(st.integers(0, 10))
+    outputs = draw(st.integers(1, 3))
     table = rng.normal(size=(rows, inputs + outputs))
     table[:, inputs:] = 0.01 * table[:, inputs:] + np.sin(table[:, :inputs].sum(1, keepdims=True))
     with np.errstate(all="ignore"):
@@ -132,10 +129,8 @@ def test_any_forecaster_on_any_log_stays_finite_ordered_and_savable(seed):
         model.learn_one(y[row], {"u": u[row]} if row > 100 else None, times[row])
         if row % 50 == 49:
             xs = {"u": u[:40]} if model.known_ahead else None
-            quantiles, chances = (
-                model.forecast_quantiles([0.01, 0.3, 0.5, 0.9], 40, xs),
-                model.chance(1, -1, 40, xs),
-            )
+            quantiles = model.forecast_quantiles([0.01, 0.3, 0.5, 0.9], 40, xs)
+            chances = model.chance(1, -1, 40, xs)
             assert (
                 np.isfinite(model.forecast(40, xs)).all()
                 and (quantiles[1:] >= quantiles[:-1]).all()

@@ -58,10 +58,8 @@ def descend(
 
 def _downhill(network: Network, samples: Samples) -> tuple[Array, list[Array]]:
     """Return each output's squared error, and the steps for the weights and for the units."""
-    squares, by_weight = (
-        np.zeros(network.n_outputs),
-        np.zeros((2, network.n_outputs, n_terms(network))),
-    )
+    squares = np.zeros(network.n_outputs)
+    by_weight = np.zeros((2, network.n_outputs, n_terms(network)))
     by_unit = np.zeros((2, network.n_inputs + 1, network.net.draft.n_units))
     differentiate(network.net, samples, by_weight, by_unit, squares)
     return squares, [

@@ -58,11 +58,8 @@ def _settle(network: Network, samples: Samples) -> None:
     level = np.where(freedom > 0, level * (1 + n_terms(network) / np.maximum(freedom, 1)), 1.0)
 
     # Adopting a fit gives RLS its covariance.
-    rls, full, n_units = (
-        network.settings.solver == "rls",
-        completed(network, samples),
-        net.draft.n_units,
-    )
+    rls, full = network.settings.solver == "rls", completed(network, samples)
+    n_units = net.draft.n_units
     net.draft.born[:] = net.seen
     net.draft.n_units = n_units if rls else 0
     solve_by_evidence(net, full, full.weight.sum(), ADOPT)

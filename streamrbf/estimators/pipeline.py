@@ -1,7 +1,8 @@
 """River's pipeline, with a short cut from a window's ring to a regressor's inputs."""
 
+import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from river import compose
 
@@ -17,6 +18,7 @@ from streamrbf.network.state import ABSENT, Net
 from streamrbf.signals.ring import Ring, advance
 
 RETRY = 16  # Rows between attempts to open the short cut.
+NUMBERS = float, int
 
 
 class Wiring(Record):
@@ -50,7 +52,8 @@ def wire(
     return True
 
 
-class ShortCut(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class ShortCut:
     """It holds while the window has these keys and this ring, and the model this network."""
 
     window: SlidingWindow
@@ -60,6 +63,43 @@ class ShortCut(NamedTuple):
     net: Net
     wiring: Wiring
     present: tuple[Any, ...]
+    stale: bool = False
+
+    def step(self, x: Row, y: float | None) -> float | None:
+        """Predict, or with a target learn. Return None if that has to go the long way."""
+        window, model, net = self.window, self.model, self.net
+        try:
+            window._lock.acquire()  # Half the cost of `with`.
+            model._lock.acquire()
+            history = window._history
+            series = history.steady
+            if (
+                series is None
+                or history.keys is not self.keys
+                or series.ring.ring is not self.ring
+                or model._net is not net
+            ):
+                self.stale = True
+                return None
+            asked = series.asked
+            if y is None:
+                if not wire.quick(self.wiring, self.ring, net, x, self.present, False, 0.0):
+                    return None
+                asked.append(x)
+                return predict_sample.quick(net, None, None)
+            try:
+                if asked.count(x) != len(asked):
+                    return None
+            except (TypeError, ValueError):  # An earlier row held a value that cannot compare.
+                return None
+            if not wire.quick(self.wiring, self.ring, net, x, self.present, True, y):
+                return None
+            asked.clear()
+            learn_sample.quick(net, None, None, y, 1.0)
+            return y
+        finally:
+            model._lock.release()
+            window._lock.release()
 
 
 def _short_cut(steps: list[Any]) -> ShortCut | None:
@@ -96,55 +136,16 @@ class Pipeline(compose.Pipeline):
         self._cut = None
         super()._add_step(obj, at_start)
 
-    def _step(self, x: Row, y: float | None) -> float | None:
-        """Predict, or with a target learn. Return None if that has to go the long way."""
-        window, model, keys, ring, net, wiring, present = self._cut  # type: ignore[misc]
-        try:
-            window._lock.acquire()  # Half the cost of `with`.
-            model._lock.acquire()
-            history = window._history
-            series = history.steady
-            if (
-                series is None
-                or history.keys is not keys
-                or series.ring.ring is not ring
-                or model._net is not net
-            ):
-                self._cut = None
-                return None
-            asked = series.asked
-            if y is None:
-                if not wire.quick(wiring, ring, net, x, present, False, 0.0):
-                    return None
-                asked.append(x)
-                return predict_sample.quick(net, None, None)
-            try:
-                if asked.count(x) != len(asked):
-                    return None
-            except (TypeError, ValueError):  # An earlier row held a value that cannot compare.
-                return None
-            if not wire.quick(wiring, ring, net, x, present, True, y):
-                return None
-            asked.clear()
-            learn_sample.quick(net, None, None, y, 1.0)
-            return y
-        finally:
-            model._lock.release()
-            window._lock.release()
-
     def predict_one(self, x: Row, **params: Any) -> Any:
-        if params or self._cut is None or (prediction := self._step(x, None)) is None:
+        cut = self._cut
+        if params or cut is None or (prediction := cut.step(x, None)) is None:
             return super().predict_one(x, **params)
         return prediction
 
     def learn_one(self, x: Row, y: Any = None, **params: Any) -> None:
-        if (
-            params
-            or self._cut is None
-            or not isinstance(y, (float, int))
-            or self._step(x, float(y)) is None
-        ):
+        cut = self._cut
+        if params or cut is None or not isinstance(y, NUMBERS) or cut.step(x, y) is None:
             super().learn_one(x, y, **params)
             self._wait += 1
-            if self._cut is None and self._wait % RETRY == 0:
+            if (cut is None or cut.stale) and self._wait % RETRY == 0:
                 self._cut = _short_cut(list(self.steps.values()))

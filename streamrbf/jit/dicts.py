@@ -6,14 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    NativeValue,
-    lower_builtin,
-    models,
-    register_model,
-    type_callable,
-    unbox,
-)
+from numba.extending import NativeValue, lower_builtin, models, register_model, type_callable, unbox
 
 from streamrbf.jit.vector import Array
 

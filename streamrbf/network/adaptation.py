@@ -9,19 +9,11 @@ import math
 from streamrbf.jit.compiler import kernel
 from streamrbf.jit.linalg import copy, fill, uniform
 from streamrbf.jit.vector import blocks
-from streamrbf.network.admission import (
-    read_targets,
-)
+from streamrbf.network.admission import read_targets
 from streamrbf.network.basis import unit_pulls
 from streamrbf.network.centers import move_by_gradient, move_by_kmeans, nearest
 from streamrbf.network.forward import pass_forward
-from streamrbf.network.growth import (
-    add_unit,
-    credit_units,
-    drop_weakest,
-    has_room,
-    propose_unit,
-)
+from streamrbf.network.growth import add_unit, credit_units, drop_weakest, has_room, propose_unit
 from streamrbf.network.lms import update_lms
 from streamrbf.network.memory import share_left, target_now
 from streamrbf.network.reading import read_inputs
@@ -36,10 +28,7 @@ from streamrbf.network.state import (
     WIDTHS_PER_INPUT,
     Net,
 )
-from streamrbf.network.widths import (
-    descend_shapes,
-    descend_widths,
-)
+from streamrbf.network.widths import descend_shapes, descend_widths
 from streamrbf.signals.doubt import MEMORY
 
 YOUTH = 3000  # Samples, for which LMS does all its work on each.

@@ -109,10 +109,8 @@ def wake_inputs(net: Net) -> bool:
 def believe_plain(net: Net) -> None:
     scales, raw = net.model.inputs, net.inputs
     for k in blocks(net.n_inputs):
-        scales.low[k], scales.high[k] = (
-            minimum(raw[k], scales.low[k]),
-            maximum(raw[k], scales.high[k]),
-        )
+        scales.low[k] = minimum(raw[k], scales.low[k])
+        scales.high[k] = maximum(raw[k], scales.high[k])
         scales.far_run[k], net.dense[k] = splat(0.0), where(raw[k] == 1.0, net.dense[k], 1.0)
 
 

@@ -33,16 +33,12 @@ def _trim(scales: Scales, values: Array) -> None:
                         minimum(high, highs[rank, k]),
                         maximum(high, highs[rank, k]),
                     )
-        low, high = (
-            maximum(lows[depth - 1, k], scales.low[k]),
-            minimum(highs[depth - 1, k], scales.high[k]),
-        )
+        low = maximum(lows[depth - 1, k], scales.low[k])
+        high = minimum(highs[depth - 1, k], scales.high[k])
         # Trimming would erase a rare event in a column that is otherwise constant.
         varied = (low < high) & (scales.reach[k] > 0.0)
-        scales.low[k], scales.high[k] = (
-            where(varied, low, scales.low[k]),
-            where(varied, high, scales.high[k]),
-        )
+        scales.low[k] = where(varied, low, scales.low[k])
+        scales.high[k] = where(varied, high, scales.high[k])
         scales.reach[k] = where(varied, REACH * (high - low), scales.reach[k])
 
 

@@ -91,8 +91,6 @@ def recall(net: Net, first: int, output: int) -> tuple[float, float, float]:
     inverse = targets.inverse[output]
     net.now.row[1, block(0)] = minimum(maximum(issued.experts[row, block(0)] * inverse, -1e9), 1e9)
     net.now.row[1, OUTPUT] = 0.0
-    own, final = (
-        scaled(targets, output, issued.experts[row, OUTPUT]),
-        scaled(targets, output, issued.bands[0, row]),
-    )
+    own = scaled(targets, output, issued.experts[row, OUTPUT])
+    final = scaled(targets, output, issued.bands[0, row])
     return own, final, min(issued.bands[1, row] * inverse, 1e9)

@@ -32,12 +32,8 @@ def link(net: Net, row: int, trust: float) -> None:
 
 @kernel
 def consult_neighbors(net: Net) -> None:
-    now, memory, scales, relevance = (
-        net.now,
-        net.memory,
-        net.model.inputs,
-        net.model.layer.relevance,
-    )
+    now, memory, scales = net.now, net.memory, net.model.inputs
+    relevance = net.model.layer.relevance
     sharpness, mass = 1.0 / (NEAR * sum_of(relevance) + 1e-100), PRIOR_MASS
     link = memory.latest[_cell(net)]
     for _ in range(SEARCHED):

@@ -102,10 +102,8 @@ def take_reading(net: Net, mended: bool) -> None:
     now, scales = net.now, net.model.inputs
     now.mended, now.n_unknown, now.novelty = int(mended and now.n_suspects > 0), 0, 0.0
     for i in range(net.n_inputs):
-        value, unknown = (
-            input_value(net, i),
-            now.kind[i] == MISSING or (mended and now.kind[i] == SUSPECT),
-        )
+        value = input_value(net, i)
+        unknown = now.kind[i] == MISSING or (mended and now.kind[i] == SUSPECT)
         now.z[i], now.unknown[i] = (0.0, 1.0) if unknown else (scaled(scales, i, value), 0.0)
         now.n_unknown += int(unknown)
         if not unknown and scales.inverse[i]:

@@ -169,12 +169,8 @@ def has_returned(net: Net) -> bool:
 @kernel
 def settle_offsets(net: Net) -> bool:
     """End a trial. Return whether the old model plus a constant has been right, and keep that."""
-    change, model, before, errors = (
-        net.change,
-        net.model,
-        net.change.before.model,
-        net.change.trial_errors,
-    )
+    change, model, before = net.change, net.model, net.change.before.model
+    errors = net.change.trial_errors
     shifted, constant = False, change.trial_mass > WARM_UP
     for output in range(net.n_outputs):
         shifted |= model.offset[output] != before.offset[output]

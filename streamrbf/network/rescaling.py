@@ -38,10 +38,8 @@ def _measure(scales: Scales, values: Array, trust: Array, least: float) -> None:
             if trust[row] > least:
                 low, high = minimum(values[row, k], low), maximum(values[row, k], high)
         seen = low <= high  # A column that has no value here keeps what it had.
-        scales.low[k], scales.high[k] = (
-            where(seen, low, scales.low[k]),
-            where(seen, high, scales.high[k]),
-        )
+        scales.low[k] = where(seen, low, scales.low[k])
+        scales.high[k] = where(seen, high, scales.high[k])
         low, high = where(seen, low, 0.0), where(seen, high, 0.0)
         # Variation within rounding error of the value is no variation.
         varied = high - low > maximum(1e-15 * abs(high), 1e-290)
@@ -51,18 +49,13 @@ def _measure(scales: Scales, values: Array, trust: Array, least: float) -> None:
         for row in range(len(values)):
             known = abs(values[row, k]) <= (LARGEST if trust[row] > least else -1.0)
             unit = where(known, (values[row, k] - middle) * shrink, 0.0)
-            count, first, second = (
-                count + where(known, 1.0, 0.0),
-                first + unit,
-                second + unit * unit,
-            )
+            count, first = count + where(known, 1.0, 0.0), first + unit
+            second = second + unit * unit
         first, second = first / maximum(count, 1.0), second / maximum(count, 1.0)
         scale = span * sqrt(maximum(second - first * first, 1e-8))
         scales.mean[k] = where(seen, middle + span * where(varied, first, 0.0), scales.mean[k])
-        scales.scale[k], scales.inverse[k] = (
-            where(varied, scale, 0.0),
-            where(varied, 1.0 / scale, 0.0),
-        )
+        scales.scale[k] = where(varied, scale, 0.0)
+        scales.inverse[k] = where(varied, 1.0 / scale, 0.0)
         reach = where(count >= float(FEWEST_TO_DOUBT), REACH * span, 4.0 * LARGEST)
         scales.reach[k] = where(varied, reach, 0.0)
 

@@ -17,30 +17,13 @@ from streamrbf.network.lms import update_lms
 from streamrbf.network.memory import recollect, spare_unusual
 from streamrbf.network.reading import whiten
 from streamrbf.network.refit import complete_targets, refit_rls
-from streamrbf.network.regimes import (
-    CLEARLY,
-    settle_offsets,
-    start_regime,
-    trial_length,
-)
+from streamrbf.network.regimes import CLEARLY, settle_offsets, start_regime, trial_length
 from streamrbf.network.rescaling import rescale
 from streamrbf.network.solve import choose_ridges, normal_equations, solve
 from streamrbf.network.spread import WARM_UP, n_terms
-from streamrbf.network.state import (
-    LMS,
-    RESTORED,
-    RLS,
-    WIDTHS_PER_INPUT,
-    Net,
-    Samples,
-)
-from streamrbf.network.tracking import (
-    forget_corrections,
-)
-from streamrbf.network.widths import (
-    rebalance_widths,
-    widths_from_centers,
-)
+from streamrbf.network.state import LMS, RESTORED, RLS, WIDTHS_PER_INPUT, Net, Samples
+from streamrbf.network.tracking import forget_corrections
+from streamrbf.network.widths import rebalance_widths, widths_from_centers
 from streamrbf.signals.doubt import FREEDOM, LASTING
 from streamrbf.signals.tails import set_shift
 

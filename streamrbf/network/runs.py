@@ -27,9 +27,9 @@ def note_class(net: Net) -> float:
     if net.targets[runs.label] != 1.0:
         for label in range(net.n_outputs):
             runs.label = label if net.targets[label] == 1.0 else runs.label
-        runs.changes, runs.length = runs.changes + 1, 0
+        runs.changes, runs.latest = runs.changes + 1, 0
         runs.mixed = int(runs.changes > 2 * net.n_outputs + LASTING)
         if net.memory.filled == net.rules.memory:  # A refit sets the last class's rows aside.
             net.refit_in = min(net.refit_in, float(net.n_outputs))
-    runs.length += 1
-    return min(quota(net) / runs.length, 1.0) ** 2
+    runs.latest += 1
+    return min(quota(net) / runs.latest, 1.0) ** 2

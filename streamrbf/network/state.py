@@ -132,7 +132,7 @@ class Runs(Record):
     """How a classifier's labels have followed each other."""
 
     label: int = count(most="last_output")
-    length: int = count()
+    latest: int = count()  # The length of its run.
     changes: int = count()
     mixed: int = count()  # 1 once the classes have come back.
 

@@ -28,22 +28,8 @@ from streamrbf.network.review import review
 from streamrbf.network.rls import update_rls
 from streamrbf.network.runs import is_sorted, note_class
 from streamrbf.network.spread import WARM_UP, calibrate, deviation, learn_level, n_terms, note_tails
-from streamrbf.network.state import (
-    DOUBTED,
-    LARGEST,
-    LATE,
-    LMS,
-    RLS,
-    SKIPPED,
-    STUCK,
-    Net,
-)
-from streamrbf.network.tracking import (
-    judge_classes,
-    judge_experts,
-    track_line,
-    track_terms,
-)
+from streamrbf.network.state import DOUBTED, LARGEST, LATE, LMS, RLS, SKIPPED, STUCK, Net
+from streamrbf.network.tracking import judge_classes, judge_experts, track_line, track_terms
 from streamrbf.signals.change import accumulate, for_doubled_errors
 from streamrbf.signals.doubt import FREEDOM, LASTING, believe, note_repeats, student_weight
 

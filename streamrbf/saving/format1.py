@@ -176,7 +176,8 @@ def _soft_sensor(settings: State, state: State) -> State:
         "row ignorance": np.zeros(len(kept)),
     }
     facts = {"time_kind": clock["kind"] or None, "waiting labels": state["pending"]}
-    return state | facts | {"reach": reach, "sensor": sensor}
+    facts |= {"latest label": np.full((1, 3), -2.0), "reach": reach}
+    return state | facts | {"sensor": sensor}
 
 
 def _narx(settings: State, state: State) -> State:

@@ -80,10 +80,8 @@ def test_the_band_follows_the_hour_and_a_leak_at_night_stands_out():
         np.abs(inside[2399 : 2399 + 24 * 480].reshape(-1, 6, 4).mean(axis=(0, 2)) - 0.9).max()
         < 0.06
     )
-    night, day = (
-        trained(DEMAND[: 24 * 200 + 18], period=24),
-        trained(DEMAND[: 24 * 200 + 6], period=24),
-    )
+    night = trained(DEMAND[: 24 * 200 + 18], period=24)
+    day = trained(DEMAND[: 24 * 200 + 6], period=24)
     night.learn_one(5.0 + 20), day.learn_one(205.0 + 20)
     assert night.surprise > 0.99 > 0.8 > day.surprise
 

@@ -55,10 +55,8 @@ def reset(rng, y):
 
 def draw(seed):
     """Return a signal's lags and the signal, after one to four of the rules."""
-    rng, rules = (
-        np.random.default_rng(seed),
-        [level, ramp, cycle, rounding, hold, burst, gap, reset],
-    )
+    rng = np.random.default_rng(seed)
+    rules = [level, ramp, cycle, rounding, hold, burst, gap, reset]
     y = np.sin(TICKS / 7) + rng.normal(0, 10 ** rng.uniform(-2, 0), ROWS)
     for rule in rng.choice(len(rules), rng.integers(1, 5)):
         y = rules[rule](rng, y)

@@ -86,11 +86,7 @@ def test_a_result_confirms_a_valve_that_was_shut():
     assert rmse(table["estimate"][5200:], y[5200:]) < 0.5
 
 
-BREAKS = {
-    "guessed": lambda a: np.nan,
-    "stuck": lambda a: a[3999],
-    "doubted": lambda a: -9999.0,
-}
+BREAKS = {"guessed": lambda a: np.nan, "stuck": lambda a: a[3999], "doubted": lambda a: -9999.0}
 
 
 @pytest.mark.parametrize("status", BREAKS)

@@ -69,11 +69,11 @@ class Evidence:
         size = self.shape[1]
         noise = self.blocked(self.extra_noise) + variances.noise
         precision = (self.kernels @ variances.drift).reshape(-1, size, size)
-        loops.invert(precision, noise)
+        loops.invert_each(precision, noise)
         solved, root = self.flat(precision @ self.blocked(design)), np.sqrt(prior)
         shrunk = design.T @ solved * root * root[:, None]
         # Rounding must not outweigh the prior.
-        loops.invert(shrunk[None], 1.0 + 1e-12 * np.diag(shrunk)[None])
+        loops.invert_each(shrunk[None], 1.0 + 1e-12 * np.diag(shrunk)[None])
         weights = root * (shrunk @ (root * (self.labels @ solved)))
         pull = self.flat(precision @ self.blocked(self.labels - design @ weights)[..., None])[:, 0]
         determined = (1.0 - np.diag(shrunk)).clip(0.0, 1.0)

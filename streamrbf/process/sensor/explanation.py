@@ -7,14 +7,7 @@ import numpy as np
 from streamrbf.jit.vector import Array
 from streamrbf.process.sensor import loops
 from streamrbf.process.sensor.search import values_of
-from streamrbf.process.sensor.state import (
-    CURVED,
-    FILTERS,
-    INPUT,
-    LENGTHS,
-    TIME_CONSTANTS,
-    Sensor,
-)
+from streamrbf.process.sensor.state import CURVED, FILTERS, INPUT, LENGTHS, TIME_CONSTANTS, Sensor
 from streamrbf.tables.lags import lag_name
 
 CLEAR = 3.0  # Standard errors.

@@ -2,7 +2,7 @@
 
 from streamrbf.jit.compiler import entry, threaded_entry
 from streamrbf.jit.lanes import clipped, or_zero
-from streamrbf.jit.linalg import cholesky, copy, fill, invert_upper, outer_square, zeros
+from streamrbf.jit.linalg import cholesky, copy, fill, invert, zeros
 from streamrbf.jit.vector import Array, block, blocks, splat
 from streamrbf.process.sensor.drift import condition, correlations, drift_now, remember
 from streamrbf.process.sensor.issuing import calibrate, interval, issue
@@ -94,7 +94,7 @@ def correlate_drifts(ages: Array, distances: Array, products: Array, out: Array)
 
 
 @entry
-def invert(squares: Array, diagonals: Array) -> None:
+def invert_each(squares: Array, diagonals: Array) -> None:
     """Replace each symmetric matrix S by (S + diag(d))⁻¹, in a fraction of NumPy's time."""
     n = squares.shape[1]
     padded = zeros(n, n)
@@ -102,7 +102,7 @@ def invert(squares: Array, diagonals: Array) -> None:
         for i in range(n):
             for j in range(n):
                 padded[i, j] = squares[which, i, j]
-        inverse = outer_square(invert_upper(cholesky(padded, diagonals[which], n, n), n), n)
+        inverse = invert(cholesky(padded, diagonals[which], n, n), n)
         for i in range(n):
             for j in range(n):
                 squares[which, i, j] = inverse[i, j]

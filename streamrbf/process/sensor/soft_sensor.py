@@ -289,8 +289,7 @@ class SoftSensor(Persistent, base.Base):
         timeline = self._timeline
         timeline.ticks = Ticks(facts["time_kind"])
         timeline.pending = np.array(facts["waiting labels"], dtype=float)
-        if "latest label" in facts:  # Format 1 has none.
-            timeline.latest = np.array(facts["latest label"], dtype=float).reshape(1, 3)
+        timeline.latest = np.array(facts["latest label"], dtype=float).reshape(1, 3)
 
     def _resume(self, rebuild: bool) -> None:
         self._model.resume(rebuild)

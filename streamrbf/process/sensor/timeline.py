@@ -119,11 +119,8 @@ class Timeline:
         """Check what was loaded against the model's tape."""
         if self.pending.shape[1:] != (3,) or not np.isfinite(self.pending).all():
             raise ValueError("The saved waiting labels are damaged.")
-        (due, sampled, _), ticks, most = (
-            self.pending.T,
-            self.model.n_ticks,
-            self.model.max_delay + 1,
-        )
+        (due, sampled, _), ticks = self.pending.T, self.model.n_ticks
+        most = self.model.max_delay + 1
         waiting = (sampled >= max(ticks - most, 0)) & (sampled < ticks)
         if not (waiting & (due <= sampled + most)).all():
             raise ValueError("The saved waiting labels do not match the saved ticks.")
