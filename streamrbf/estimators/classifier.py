@@ -90,7 +90,7 @@ class RBFClassifier(NamedOutputs, base.Classifier):
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
         self._predict(x)
-        return dict(zip(self._outputs.names, self._net.prediction.tolist(), strict=False))
+        return dict(zip(self._outputs.names, self._prediction.tolist(), strict=False))
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn the rows of a frame or array in order, just as `learn_one` would."""

@@ -14,6 +14,7 @@ from streamrbf.estimators.base import NetworkEstimator
 from streamrbf.jit.interrupts import in_slices
 from streamrbf.jit.vector import Array
 from streamrbf.network.clustering import activate_sample, cluster_sample
+from streamrbf.network.model import Network
 from streamrbf.network.settings import Settings
 from streamrbf.tables.frames import frame_like, read_table
 from streamrbf.tables.values import Row
@@ -79,6 +80,10 @@ class RBFFeatures(NetworkEstimator, base.Transformer):
     def _settings(self) -> Settings:
         return Settings(**self._arguments(), **UNSUPERVISED)
 
+    def _attach(self, network: Network, names: list[Hashable]) -> None:
+        super()._attach(network, names)
+        self._terms = network.net.now.terms[len(names) + 1 :]
+
     def units(self) -> pd.DataFrame:
         """Return a row for each unit: its center and widths, in the data's own units."""
         return super().units().iloc[:, 1:]
@@ -93,9 +98,7 @@ class RBFFeatures(NetworkEstimator, base.Transformer):
         return dict(zip(_unit_names(len(activations)), activations, strict=True))
 
     def _activations(self) -> Array:
-        net, first = self._net, self._inputs.width + 1
-        activate_sample.quick(net)
-        return net.now.terms[first : first + net.model.layer.n_units]
+        return self._terms[: activate_sample.quick(self._net)]
 
     def learn_many(self, X: Any) -> None:
         """Learn the rows of a frame or array in order, just as `learn_one` would."""

@@ -69,7 +69,7 @@ class RBFMultiRegressor(NamedOutputs, base.MultiTargetRegressor):
         self._predict(x)
         names = self._outputs.names
         if not with_interval:
-            return dict(zip(names, self._net.prediction.tolist(), strict=False))
+            return dict(zip(names, self._prediction.tolist(), strict=False))
         level = check_level(level)
         return {name: Interval(*bounds.quick(self._net, k, level)) for k, name in enumerate(names)}
 

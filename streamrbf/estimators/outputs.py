@@ -23,6 +23,7 @@ class NamedOutputs(SupervisedEstimator):
     def _attach(self, network: Network, names: list[Hashable]) -> None:
         super()._attach(network, names)
         self._outputs = Columns(self._outputs.names, self._net.targets)
+        self._prediction = network.net.prediction
 
     def _output_names(self) -> list[Any]:
         return self._outputs.names or super()._output_names()

@@ -69,6 +69,21 @@ def combine(coefficients: Array, matrix: Array, rows: int, columns: int, out: Ar
 
 
 @kernel
+def combine_symmetric(x: Array, matrix: Array, n: int, out: Array) -> None:
+    """out = x @ matrix, from its lower half. That pays once the whole overflows the cache."""
+    fill(out, 0.0)
+    for i in range(0, n, 2):
+        j, diagonal = min(i + 1, n - 1), block(i - i % LANES)
+        a, b = matrix[i, diagonal] * x[diagonal], matrix[j, diagonal] * x[diagonal]
+        first, second = x[i], x[i + 1]
+        for k in blocks(i - i % LANES):
+            a += matrix[i, k] * x[k]
+            b += matrix[j, k] * x[k]
+            out[k] += first * matrix[i, k] + second * matrix[j, k]
+        out[j], out[i] = total(b), total(a)
+
+
+@kernel
 def _add_strip(left: Array, right: Array, rows: int, i: int, span: Span, out: Array) -> None:
     """out[i : i + 4] += left[:rows, i : i + 4]ᵀ right[:rows], over a span of columns."""
     for start in range(span[0], span[1], LANES):

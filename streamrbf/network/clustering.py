@@ -17,9 +17,9 @@ from streamrbf.network.forward import pass_forward
 from streamrbf.network.growth import LMS_NEAR, NEAR, NEW_MASS, place_unit
 from streamrbf.network.hindsight import judge_rows
 from streamrbf.network.memory import recollect, remember, spare_unusual
-from streamrbf.network.reading import read_inputs
+from streamrbf.network.reading import scale_inputs
 from streamrbf.network.rescaling import rescale
-from streamrbf.network.review import LMS_REFIT_GROWTH, LONGEST_GAP
+from streamrbf.network.review import LMS_REFIT_GROWTH, LONGEST_GAP, spacing
 from streamrbf.network.spread import WARM_UP
 from streamrbf.network.state import Net
 from streamrbf.network.widths import widths_from_centers
@@ -34,13 +34,13 @@ def _cluster(net: Net) -> None:
     unit, distance = nearest(net.now.distance, layer.n_units)
     patience, free = PATIENCE * most, layer.n_units
     # The spacing starts coarse, so that a slow series cannot spend all units where it began.
-    spacing = min(max(LMS_NEAR * 0.25 * patience / net.seen, NEAR), LMS_NEAR)
+    apart = min(max(LMS_NEAR * 0.25 * patience / net.seen, NEAR), LMS_NEAR)
     if free == most:  # A unit that has long been idle may move, but only somewhere new.
-        spacing, earliest = LMS_NEAR, net.seen - patience
+        apart, earliest = LMS_NEAR, net.seen - patience
         for other in range(most):
             if layer.born[other] < earliest:
                 free, earliest = other, layer.born[other]
-    placed = free < most and distance > spacing
+    placed = free < most and distance > apart
     if placed:
         place_unit(net, layer, free, NEW_MASS)
     else:
@@ -54,7 +54,7 @@ def _cluster(net: Net) -> None:
 def take_in(net: Net) -> bool:
     """Read and remember a sample that has no target. Return whether the scales were renewed."""
     net.seen, net.refit_in = net.seen + 1, net.refit_in - 1.0
-    read_inputs(net, False)
+    scale_inputs(net, False, False)
     if net.now.plain:
         believe_plain(net)
     else:
@@ -67,11 +67,11 @@ def take_in(net: Net) -> bool:
         samples = recollect(net)
         judge_rows(net, samples, False)
         rescale(net, samples)
-        net.refit_in = min(LMS_REFIT_GROWTH * net.seen, LONGEST_GAP)
+        net.refit_in = min(spacing(net) * LMS_REFIT_GROWTH * net.seen, LONGEST_GAP)
         spare_unusual(net, samples)
         copy(net.memory.inputs[row], net.inputs)
     if renewed or not net.now.plain:
-        read_inputs(net, False)
+        scale_inputs(net, False, False)
     return renewed
 
 
@@ -85,6 +85,8 @@ def cluster_sample(net: Net) -> None:
 
 
 @entry
-def activate_sample(net: Net) -> None:
-    read_inputs(net, False)
+def activate_sample(net: Net) -> int:
+    """Return how many activations there are."""
+    scale_inputs(net, False, False)
     pass_forward(net)
+    return net.model.layer.n_units

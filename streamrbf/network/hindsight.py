@@ -7,11 +7,11 @@ regression using iteratively reweighted least-squares.
 import math
 
 from streamrbf.jit.compiler import allocating, kernel
-from streamrbf.jit.linalg import copy, fill, zero_row, zeros
+from streamrbf.jit.linalg import copy, fill, sum_of, zero_row, zeros
 from streamrbf.jit.vector import Array, block, blocks, every, maximum, minimum, splat, total, where
 from streamrbf.network.admission import CONFIRMED, judge, read_targets
 from streamrbf.network.forward import pass_forward
-from streamrbf.network.reading import FARTHEST, read_inputs, unscaled
+from streamrbf.network.reading import FARTHEST, scale_inputs, unscaled
 from streamrbf.network.state import LARGEST, Net, Samples
 from streamrbf.signals.doubt import FREEDOM, LASTING, REACH, Scales, is_far, rests, student_weight
 
@@ -109,12 +109,13 @@ def judge_rows(net: Net, samples: Samples, trusted: bool) -> Array:
         _trim(model.inputs, samples.inputs)
         _trim(model.targets, samples.targets)
     wild_run, last_wild = net.change.wild_run, -1.0
+    whitening = trusted or sum_of(net.unreliable) > 0.0
     given, squares, errors = zeros(n, net.n_inputs), zero_row(n), zeros(n, outputs)
     for row in range(n):
         copy(samples.inputs[row], given[row])
         copy(samples.inputs[row], net.inputs)
         copy(samples.targets[row], net.targets)
-        read_inputs(net, False)
+        scale_inputs(net, False, whitening)
         read_targets(net)
         if trusted or outputs > 1:
             pass_forward(net)

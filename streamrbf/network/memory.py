@@ -7,10 +7,10 @@ algorithms for l2 regression.
 import math
 
 from streamrbf.jit.compiler import allocating, inlined
-from streamrbf.jit.linalg import combine, copy, dot, fill, uniform, zero_row, zeros
+from streamrbf.jit.linalg import copy, fill, uniform, zero_row, zeros
 from streamrbf.network.forward import pass_forward
 from streamrbf.network.neighbors import link
-from streamrbf.network.reading import input_value
+from streamrbf.network.reading import input_value, whiten
 from streamrbf.network.runs import is_sorted, quota
 from streamrbf.network.state import LARGEST, NEIGHBORS, Net, Samples
 from streamrbf.signals.doubt import UNLIKELY
@@ -89,17 +89,17 @@ def spare_unusual(net: Net, samples: Samples) -> None:
     A long stay at one operating point then cannot flush out the rest. Chance lets them turn over.
     """
     memory, n, d = net.memory, 0, net.n_inputs
-    score, whitened, means = zero_row(memory.filled), zero_row(d), net.model.targets.mean
-    crowded = memory.filled + 2.0 * net.refit_in >= net.rules.memory  # Before the next refit.
+    score, means = zero_row(memory.filled), net.model.targets.mean
+    crowded = memory.filled + 1.2 * net.refit_in >= net.rules.memory  # By the next refit.
     fill(memory.latest, 0.0)
     for turn in range(memory.filled):
         row = _row(net, turn)
         if share_left(net, row):
+            copy(samples.inputs[n], net.now.z)
             if crowded:
-                combine(samples.inputs[n], net.precision, d, d, whitened)
-            memory.trust[row], rarity = samples.trust[n], dot(samples.inputs[n], whitened, d)
+                whiten(net)
+            memory.trust[row], rarity = samples.trust[n], net.now.mahalanobis if crowded else 0.0
             if len(memory.earlier) and net.blend.shares[NEIGHBORS] > 0.0:
-                copy(samples.inputs[n], net.now.z)
                 pass_forward(net)
                 for output in range(net.n_outputs):
                     net.now.error[output] = samples.targets[n, output] - net.now.output[output]

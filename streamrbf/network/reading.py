@@ -8,12 +8,13 @@ with missing data.
 import math
 
 from streamrbf.jit.compiler import inlined, kernel
-from streamrbf.jit.linalg import clip, combine, copy, dot, fill
+from streamrbf.jit.linalg import clip, combine, combine_symmetric, copy, dot, fill
 from streamrbf.jit.vector import Array, blocks, every, maximum, minimum, splat, total, where
 from streamrbf.network.state import ABSENT, KNOWN, LARGEST, MISSING, SUSPECT, Net
 from streamrbf.signals.doubt import FREEDOM, LASTING, Scales, is_far, outside
 
 FARTHEST = 1e9  # In standard deviations. Keeps squares and their sums finite.
+MANY_INPUTS = 64
 
 
 @inlined
@@ -39,7 +40,10 @@ def input_value(net: Net, column: int) -> float:
 @inlined
 def whiten(net: Net) -> None:
     now, n = net.now, net.n_inputs
-    combine(now.z, net.precision, n, n, now.whitened)
+    if n > MANY_INPUTS:
+        combine_symmetric(now.z, net.precision, n, now.whitened)
+    else:
+        combine(now.z, net.precision, n, n, now.whitened)
     now.mahalanobis = dot(now.z, now.whitened, n)
     if now.mahalanobis < 0.0:  # Rounding has spoiled Λ this way, and a step along it would diverge.
         fill(now.whitened, 0.0)
@@ -49,6 +53,12 @@ def whiten(net: Net) -> None:
 @inlined
 def read_inputs(net: Net, asked: bool) -> None:
     """Scale the sample's inputs into z. A row that is `asked` may have walked out of range."""
+    scale_inputs(net, asked, True)
+
+
+@inlined
+def scale_inputs(net: Net, asked: bool, whitening: bool) -> None:
+    """Without `whitening`, which costs the square of the inputs, a plain row is never odd."""
     scales, now, raw = net.model.inputs, net.now, net.inputs
     plain, novelty = True, splat(0.0)
     for k in blocks(net.n_inputs):
@@ -60,8 +70,8 @@ def read_inputs(net: Net, asked: bool) -> None:
         beyond = beyond * scales.inverse[k]
         novelty += beyond * beyond
     now.n_unknown = now.n_suspects = now.mended = 0
-    if plain:
-        now.novelty = total(novelty)
+    now.novelty = total(novelty)
+    if plain and whitening:
         whiten(net)
         for k in blocks(net.n_inputs if now.mahalanobis > FREEDOM else 0):
             plain &= every(

@@ -145,6 +145,8 @@ def _set_moments(net: Net, samples: Samples) -> None:
         for k in blocks(d):
             net.precision[i, k] = mass * precision[i, k]
         net.diagonal[i] = max(net.precision[i, i], 1e-100)
+    if not net.n_outputs:
+        return
     for i in range(d):
         ridge[i] += 0.01 * covariance[i, i]
     damped, all_mass = invert(cholesky(covariance, ridge, d, d), d), mass

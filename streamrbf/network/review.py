@@ -6,7 +6,7 @@ equality between sets of coefficients in two linear regressions.
 
 import math
 
-from streamrbf.jit.compiler import allocating
+from streamrbf.jit.compiler import allocating, inlined
 from streamrbf.jit.linalg import copy, dot, fill
 from streamrbf.jit.vector import blocks, maximum, minimum
 from streamrbf.network.basis import activate
@@ -31,6 +31,12 @@ REFIT_GROWTH = 0.2  # Refit each time the regime's samples have grown by this sh
 LONGEST_GAP = 4000.0  # and at least this often.
 LMS_REFIT_GROWTH = 0.5
 WIDE = 50  # Inputs.
+
+
+@inlined
+def spacing(net: Net) -> float:
+    """Return a factor on the gap between refits, which cost the cube of the inputs."""
+    return min(max(net.n_inputs / WIDE, 1.0), 10.0)
 
 
 @allocating
@@ -61,7 +67,6 @@ def refit(net: Net, samples: Samples, judged: bool) -> None:
     If they are `judged`, the rows keep the trust that they have.
     """
     rules, n, targets = net.rules, len(samples.weight), net.model.targets
-    spacing = min(max(net.n_inputs / WIDE, 1.0), 10.0)  # A refit costs the cube of the inputs.
     mature = net.spread.count >= LASTING * WARM_UP
     cost, before = judge_rows(net, samples, mature and not judged), targets.scale.copy()
     sound = not rescale(net, samples) and mature
@@ -73,9 +78,11 @@ def refit(net: Net, samples: Samples, judged: bool) -> None:
         net.fitted = n if n < rules.memory // 2 else max(net.fitted, n)
         # Wait up to four times as long once the memory is full, unless refits still pay.
         longest = 1.0 + 3.0 * min(n / (rules.memory + 1.0), 1.0)
-        share = spacing * REFIT_GROWTH * min(max(REFIT_GROWTH / max(gain, 1e-3), 1.0), longest)
+        share = spacing(net) * REFIT_GROWTH * min(max(REFIT_GROWTH / max(gain, 1e-3), 1.0), longest)
         # A few samples must first offer candidates, and more of them if a refit is dear.
-        gap = max(share * net.fitted, min(0.5 * net.fitted, CANDIDATES), WARM_UP * (spacing - 1.0))
+        gap = max(
+            share * net.fitted, min(0.5 * net.fitted, CANDIDATES), WARM_UP * (spacing(net) - 1)
+        )
         # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
         net.refit_in = min(gap, 9.0 / (1.0 - rules.forgetting + 1e-100), LONGEST_GAP)
     else:
@@ -85,7 +92,7 @@ def refit(net: Net, samples: Samples, judged: bool) -> None:
             rebalance_widths(net, net.model.layer)
         widths_from_centers(net, net.model.layer)
         age = n if n < rules.memory else net.seen
-        net.refit_in = min(spacing * LMS_REFIT_GROWTH * age, LONGEST_GAP)
+        net.refit_in = min(spacing(net) * LMS_REFIT_GROWTH * age, LONGEST_GAP)
 
 
 @allocating

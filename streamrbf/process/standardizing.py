@@ -15,7 +15,8 @@ def standardized(
     columns' means and scales."""
     table = np.where(bad, np.nan, table)
     table = np.where(np.isnan(table).all(axis=0), 0.0, table)
-    low, high = np.nanquantile(table, (spikes, 1.0 - spikes), axis=0, method="nearest")
+    ranks = np.rint(np.outer((spikes, 1.0 - spikes), (~np.isnan(table)).sum(axis=0) - 1))
+    low, high = np.take_along_axis(np.sort(table, axis=0), ranks.astype(int), axis=0)
     held = bad | (np.maximum(low - table, table - high) > REACH * (high - low)) & (high > low)
     first = (~held).argmax(axis=0)
     rows = np.maximum.accumulate(np.where(held, first, np.arange(len(table))[:, None]))

@@ -236,6 +236,10 @@ def test_factors_and_inverses_of_any_size(call, rng, n):
     gram, design = linalg.zeros(n, n + 1), rng.normal(size=(2 * n, n + 1))
     gram[:n, : n + 1] = (design.T @ design)[:n]
     upper, square = call(linalg.cholesky, gram, np.ones(n), n, n + 1), gram[:n, :n] + np.eye(n)
+    x, product = linalg.zero_row(n), linalg.zero_row(n)
+    x[:n] = design[0, :n]
+    call(linalg.combine_symmetric, x, np.ascontiguousarray(gram[:n, : len(x)]), n, product)
+    np.testing.assert_allclose(product, np.r_[gram[:n, :n] @ x[:n], x[n:]], atol=1e-10)
     np.testing.assert_allclose(upper[:n, :n], np.linalg.cholesky(square).T, atol=1e-10)
     np.testing.assert_allclose(upper[:n, :n].T @ upper[:n, n], gram[:n, n], atol=1e-10)
     np.testing.assert_allclose(

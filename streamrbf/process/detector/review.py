@@ -36,16 +36,18 @@ class Detector(NamedTuple):
     @classmethod
     def taught(cls, view: int, n_tags: int, rows: Array) -> "Detector":
         memory = max(len(rows), SMALLEST_MEMORY)
+        room = 1 << memory.bit_length()  # Few sizes, as each has to be laid out.
         # The spikes are gone, and what is left far out is a rare mode.
-        network = Network(region_settings(UNITS[view], memory, robust=False), n_tags, 0)
+        network = Network(region_settings(UNITS[view], room, robust=False), n_tags, 0)
         detector = cls(new_regions(UNITS[view], 10 * memory, n_tags), network.net)
         # In time order, k-means would spend its units on the first mode.
         pass_rows(*detector, rows[np.argsort(np.arange(len(rows)) * GOLDEN % 1.0)], NO_SCORES)
         # A healthy mode is no fault for being rare.
         logs, nearest = detector.scores(rows if UNITS[view] > 1 else rows[:0]).T
         units, counts = np.unique(nearest.astype(int), return_counts=True)
+        usual = math.expm1(np.median(logs)) if len(logs) else 0.0
         for unit in units[counts >= LASTING]:
-            own, usual = np.expm1([np.median(logs[nearest == unit]), np.median(logs)])
+            own = math.expm1(np.median(logs[nearest == unit]))
             detector.regions.excused[unit] = (own - usual) * (own > RARE * usual)
         return detector
 
