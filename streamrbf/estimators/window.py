@@ -115,7 +115,6 @@ class SlidingWindow(Persistent, base.Transformer):
             ):
                 history.learn(x, y)
                 return
-            series.ring.push_complete({**x, TARGET: y} if history.blank else x)
             asked = series.asked
             try:
                 on_time = asked.count(x) == len(asked)
@@ -124,7 +123,8 @@ class SlidingWindow(Persistent, base.Transformer):
             if on_time:
                 asked.clear()
             else:
-                history.watch_for_late_labels(series, x)
+                series.refuse_if_late(x)
+            series.ring.push_complete({**x, TARGET: y} if history.blank else x)
         finally:
             self._lock.release()
 

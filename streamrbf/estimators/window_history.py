@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamrbf.estimators.window_layout import ENCODE_TARGET, TARGET, Layout, Row
-from streamrbf.estimators.window_series import ClockedSeries, CountedSeries, warn_if_late
+from streamrbf.estimators.window_series import ClockedSeries, CountedSeries
 from streamrbf.saving.persistent import State
 from streamrbf.tables.times import Kind, choose_clock, instant, same_kind
 from streamrbf.tables.values import is_missing, number, read_row
@@ -28,7 +28,6 @@ class History:
         self.time_kind: Kind = None
         self.series: dict[tuple[Hashable, ...], Any] = {}
         self.blank: Row = dict.fromkeys(layout.first_targets, math.nan)  # targets not yet known
-        self.warned = False
         # While the short route is open: the only series, its inputs, and the hidden ones.
         self.steady: CountedSeries | None = None
         self.keys: frozenset[Hashable] = frozenset()
@@ -55,6 +54,7 @@ class History:
         series = self._series(key, clock)
         if clock is None:
             hidden = self.layout.plan(tuple(inputs | targets)).hidden
+            series.refuse_if_late(x)
             series.ring.push(inputs | targets)
             self.series[key] = series
             single = not self.by and targets.keys() <= {TARGET}
@@ -65,15 +65,6 @@ class History:
             series.push(inputs | targets, time)
             self._keep_clocked(key, series, clock, kind)
         self.blank = dict.fromkeys(targets, math.nan)
-        if clock is None:
-            self.watch_for_late_labels(series, x)
-
-    def watch_for_late_labels(self, series: CountedSeries, x: Row) -> None:
-        if self.warned or not self.layout.depth:
-            series.asked.clear()
-        else:
-            series.count_if_late(x)
-            self.warned = warn_if_late(series)
 
     def mark_break(self, x: Row | None) -> None:
         for key in list(self.series) if x is None else [self._key(x)]:
@@ -146,7 +137,6 @@ class History:
             "clock": self.clock,
             "time_kind": self.time_kind,
             "targets": list(self.blank),
-            "warned": self.warned,
             "series": [(key, series.state()) for key, series in self.series.items()],
         }
 
@@ -155,7 +145,6 @@ class History:
         self.blank = dict.fromkeys(state["targets"], math.nan)
         if not all(map(self.layout.is_target, self.blank)):
             raise ValueError("its targets are misnamed")
-        self.warned = bool(state["warned"])
         for key, saved in state["series"]:
             if len(key) != len(self.by):
                 raise ValueError("its series do not match by=")

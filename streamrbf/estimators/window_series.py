@@ -1,6 +1,5 @@
 """The recent rows of one series: counted as they are learned, or ordered by a clock."""
 
-import warnings
 from bisect import bisect_left
 from collections import deque
 from typing import Any
@@ -11,31 +10,45 @@ from streamrbf.saving.persistent import State
 from streamrbf.tables.values import is_number
 
 _REMEMBERED_CALLS = 2000
-_LATE_ROWS_TO_WARN = 10
+_MOST_LATE_ROWS = 20  # Different ones, each within a few rows of the last.
+_FEW_ROWS = 4
 
 
 class CountedSeries:
     """A series with no clock: only learning moves it on."""
 
-    __slots__ = ("asked", "late", "ring", "unanswered")
+    __slots__ = ("asked", "late", "late_at", "ring", "unanswered")
 
     def __init__(self, layout: Layout) -> None:
         self.ring = NamedRing(layout)
         # Rows transformed since the last one was learned, and earlier ones still not learned.
         self.asked: deque[Row] = deque(maxlen=_REMEMBERED_CALLS)
         self.unanswered: deque[int] = deque(maxlen=_REMEMBERED_CALLS)
-        self.late = 0
+        self.late: set[int] = set()
+        self.late_at = 0
 
-    def count_if_late(self, x: Row) -> None:
-        """Count `x` as late if its prediction came before the previous row was learned."""
-        if any(other is not x for other in self.asked):
+    def refuse_if_late(self, x: Row) -> None:
+        """Refuse rows that keep being learned, in order, after later ones were predicted."""
+        if self.ring.layout.depth and any(other is not x for other in self.asked):
             # Rows are compared as text, because NaN equals nothing and pandas' NA cannot compare.
             own, *marks = (hash(repr(row)) for row in (x, *self.asked))
             if marks[-1] == own:
                 marks.pop()  # a pipeline transforms a row once more to learn it
-            if marks and own not in marks and own in self.unanswered:
-                self.unanswered.remove(own)
-                self.late += 1
+            late = bool(marks) and own not in marks and own in self.unanswered
+            in_order = late and self.unanswered.index(own) < _FEW_ROWS
+            if not in_order or self.ring.ring.tick > self.late_at + _FEW_ROWS:
+                self.late.clear()
+            if len(self.late) == _MOST_LATE_ROWS:
+                raise ValueError(
+                    "SlidingWindow keeps learning rows after later ones were predicted, so those "
+                    "predictions have stale lags. Give it a clock: put a datetime in x, or name a "
+                    "tick with clock=."
+                )
+            if late:
+                self.late.add(own)
+                self.late_at = self.ring.ring.tick
+                while self.unanswered.popleft() != own:
+                    pass
             self.unanswered.extend(mark for mark in marks if mark != own)
         self.asked.clear()
 
@@ -45,18 +58,6 @@ class CountedSeries:
     def restore(self, state: State) -> None:
         for row in _checked_rows(state["rows"]):
             self.ring.push(row)
-
-
-def warn_if_late(series: CountedSeries) -> bool:
-    """Warn, and say so, if the rows of a series keep being learned late."""
-    if series.late < _LATE_ROWS_TO_WARN:
-        return False
-    warnings.warn(
-        "SlidingWindow keeps learning rows after later ones were predicted, so those predictions "
-        "had stale lags. Give it a clock: put a datetime in x, or name a tick with clock=.",
-        stacklevel=4,
-    )
-    return True
 
 
 class ClockedSeries:

@@ -11,7 +11,6 @@ from river import base, checks, compose, evaluate, linear_model, metrics, prepro
 from streamrbf import RBFRegressor
 from streamrbf.estimators.window import SlidingWindow
 
-pytestmark = pytest.mark.filterwarnings("error:SlidingWindow")
 START = dt.datetime(2024, 1, 1)
 
 
@@ -202,13 +201,23 @@ def test_history_is_bounded_and_too_late_a_label_is_refused():
         window.learn_one(*rows[900])
 
 
-def test_late_labels_without_a_clock_warn_once():
-    with pytest.warns(UserWarning, match="clock=") as caught:
-        play(SlidingWindow(2), ramp(100), delay=3)
-    assert len(caught) == 1
+@pytest.mark.parametrize("delay", [2, 3, 40])
+def test_late_labels_without_a_clock_are_refused(delay):
+    with pytest.raises(ValueError, match="clock="):
+        play(SlidingWindow(2), ramp(100), delay=delay)
 
 
-def test_what_if_calls_change_nothing_and_do_not_warn():
+@pytest.mark.parametrize(("levels", "questions"), [(2, 1), (30, 3), (100, 50), (1000, 20)])
+def test_questions_that_later_come_true_are_no_late_labels(levels, questions):
+    model, draw = SlidingWindow(2) | Recorder(), random.Random(0)
+    for _ in range(500):
+        for _ in range(questions):
+            model.predict_one({"u": draw.randrange(levels)})
+        model.learn_one({"u": draw.randrange(levels)}, 0.0)
+    assert len(model[1].learned) == 500
+
+
+def test_what_if_calls_change_nothing():
     model, draw = SlidingWindow(2) | Recorder(), random.Random(0)
     inputs = [draw.randrange(3) for _ in range(200)]
     for u in inputs:
