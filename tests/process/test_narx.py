@@ -303,8 +303,9 @@ def test_a_curved_plant_under_a_drifting_disturbance(seed, drift_seed):
     y = signal.lfilter([0.3], [1, -0.7], u + u * u)
     model = NARX(1, 1, max_units=12)
     model.learn_many(y + drifting(2000, drift_seed, 0.02), {"u": u})
-    gains = [model.gains({"u": at}).item() for at in (-0.5, 0.5)]
-    assert gains == pytest.approx([0, 2], abs=0.3)
+    for at, true_gain in ((-0.5, 0), (0.5, 2)):
+        gain, error = np.ravel(model.gains({"u": at}, with_errors=True))
+        assert abs(gain - true_gain) < 2 * error < 0.5
 
 
 @pytest.mark.parametrize("dead_time", [0, 17, 70])

@@ -155,10 +155,10 @@ def fitted_simulator(snapshot: Model, wiring: Array, max_units: int, log: Log) -
     best = _network(snapshot, wiring, max_units, log, integrates)
     if lines:
         linear = _linear(lines, mean, scale, snapshot)
-        wins = _gain(linear, best, log) > MARGIN
-        # Under feedback the inputs mirror the disturbances, and free runs favor too low a gain.
-        if wins and _has_feedback(lines, scaled):
-            wins = _unforeseen(best, log) < _unforeseen(linear, log) + MARGIN
-        best = best if wins else linear
+        # Free runs may favor a network that has taken disturbances for the inputs' effect. It then
+        # foresees less one step ahead. Under feedback, which mirrors them, that decides.
+        gain, loss = _gain(linear, best, log), _unforeseen(best, log) - _unforeseen(linear, log)
+        misled = loss > MARGIN and _has_feedback(lines, scaled)
+        best = best if gain - max(loss, 0.0) > MARGIN and not misled else linear
     noises = [Residuals(*parts) for parts in _one_step(best, log)]
     return dataclasses.replace(best, integrates=integrates, noises=noises)
