@@ -9,14 +9,7 @@ from streamrbf.jit.vector import Array
 from streamrbf.network.model import Network
 from streamrbf.network.settings import SMALLEST_MEMORY, Settings
 from streamrbf.network.state import Model
-from streamrbf.process.plant.disturbance import (
-    Residuals,
-    Whitener,
-    news_in,
-    stable,
-    starts_of,
-    tamed,
-)
+from streamrbf.process.plant.disturbance import Residuals, Whitener, stable, starts_of, tamed
 from streamrbf.process.plant.free_run import CHANGE
 from streamrbf.process.plant.identification import Line, identify, lag_polynomial, lags_by_column
 from streamrbf.process.plant.log import Log
@@ -28,7 +21,7 @@ PENALTY = 4.0  # For each parameter, on n log(squared error).
 CLEAR_WIN = 0.4  # A fall in log(squared error) that no number of parameters explains away.
 MARGIN = 0.05  # By which a network must beat a line, whose gains are far surer.
 WANDERS = 0.3
-FEEDBACK = 3.0  # Standard errors, by which an input's news follow an output's errors.
+FORESIGHT = 2.0  # The weight of a loss one step ahead, against a win in free runs.
 
 
 def bare_simulator(wiring: Array, outputs: int, max_units: int) -> Simulator:
@@ -95,13 +88,6 @@ def _unforeseen(simulator: Simulator, log: Log) -> float:
     return float(np.mean(logs))
 
 
-def _has_feedback(lines: list[Line], scaled: Log) -> bool:
-    """Whether any input answers the errors of the tick before."""
-    errors = np.array([line.errors[:-1] for line in lines])
-    news = news_in(scaled.table[:, scaled.n_outputs :])[1:]
-    return bool(((errors @ news) ** 2 > FEEDBACK**2 * (errors**2 @ news**2)).any())
-
-
 def _by_changes(wiring: Array, max_units: int, log: Log) -> Simulator:
     """Train a network that sees how fast the outputs move. Of a plant that is sampled quickly, the
     lags themselves are too alike for radial units to tell that."""
@@ -155,10 +141,9 @@ def fitted_simulator(snapshot: Model, wiring: Array, max_units: int, log: Log) -
     best = _network(snapshot, wiring, max_units, log, integrates)
     if lines:
         linear = _linear(lines, mean, scale, snapshot)
-        # Free runs may favor a network that has taken disturbances for the inputs' effect. It then
-        # foresees less one step ahead. Under feedback, which mirrors them, that decides.
-        gain, loss = _gain(linear, best, log), _unforeseen(best, log) - _unforeseen(linear, log)
-        misled = loss > MARGIN and _has_feedback(lines, scaled)
-        best = best if gain - max(loss, 0.0) > MARGIN and not misled else linear
+        # Free runs may favor a network that has taken disturbances for the inputs' effect, most of
+        # all under feedback. It then foresees less one step ahead.
+        loss = max(_unforeseen(best, log) - _unforeseen(linear, log), 0.0)
+        best = best if _gain(linear, best, log) - FORESIGHT * loss > MARGIN else linear
     noises = [Residuals(*parts) for parts in _one_step(best, log)]
     return dataclasses.replace(best, integrates=integrates, noises=noises)
