@@ -202,8 +202,10 @@ def test_surprise_is_calibrated_and_drivers_name_the_culprit(trained):
         faulty, y = copy.deepcopy(model), Y.iloc[-1].to_dict()
         faulty.learn_one(y | {name: y[name] + 0.3 * Y[name].std()}, X.iloc[-1].to_dict())
         assert faulty.surprise > 0.99 and next(iter(faulty.drivers())) == name
-    model.learn_one(Y.iloc[-1].to_dict(), X.iloc[-1].to_dict() | {"valve": -40.0})
-    assert model.surprise > 0.99 and next(iter(model.drivers())) == "valve"
+    for reading in (-40.0, 150.0, 9999.0):
+        faulty = copy.deepcopy(model)
+        faulty.learn_one(Y.iloc[-1].to_dict(), X.iloc[-1].to_dict() | {"valve": reading})
+        assert faulty.surprise > 0.99 and next(iter(faulty.drivers())) == "valve"
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ class Plant(Record):
 
     surprise: float = real()
     features: Array = array("inputs", gaps=True)  # Of the latest reading,
+    novelty: float = real()  # their squared distance from their ranges,
     errors: Array = array("outputs")  # and its errors, in standard deviations of the usual ones.
     n_scores: int = count()
     scores: Array = array("scores")  # A ring of the mean squares of those.
@@ -80,7 +81,7 @@ def _load(plant: Plant, net: Net) -> None:
 def _judge(plant: Plant, net: Net, complete: bool) -> None:
     """Rank the reading's error among the recent ones."""
     copy(net.inputs, plant.features)
-    squares, known, plant.surprise = 0.0, 0, 0.0
+    squares, known, plant.surprise, plant.novelty = 0.0, 0, 0.0, net.now.novelty
     for output in range(net.n_outputs):
         plant.errors[output] = 0.0
         if complete and abs(plant.reading[output]) <= LARGEST and net.spread.count >= WARM_UP:

@@ -215,7 +215,8 @@ class PlantModel:
         slopes = Simulator(net, self.wiring).residuals(table, np.array([self.depth]))[1][0]
         # At odd features large errors are to be expected, and say little of who is to blame.
         z = z.clip(-1e9, 1e9)
-        allowance = np.sqrt(max(z @ precision @ z / d, 1.0))
+        curves = net.spread.line_level[:n] / net.model.level[:n]
+        allowance = np.sqrt(max(z @ precision @ z / d, 1.0) + plant.novelty * curves)
         sigmas = net.model.targets.inverse[:n] / np.sqrt(net.model.level[:n]) / allowance
         errors = plant.errors[:n] / allowance
         by_value = np.hstack([-slopes * scaling.scale[:d] * sigmas[:, None], np.eye(n)])

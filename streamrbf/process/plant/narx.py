@@ -15,6 +15,7 @@ from streamrbf.network.state import STATUSES
 from streamrbf.process.plant.analysis import Analysis
 from streamrbf.process.plant.learning import learn_rows, predict_next
 from streamrbf.process.plant.model import PlantModel
+from streamrbf.process.plant.selection import WIDTH
 from streamrbf.process.plant.signals import arranged, load_known, read_signals
 from streamrbf.saving.persistent import Persistent, State
 from streamrbf.tables.frames import frame_like, series_like
@@ -80,7 +81,7 @@ class NARX(Analysis, Persistent, base.Base):
         self.max_units, self.memory, self.forgetting = max_units, memory, forgetting
         check_whole("memory", memory, SMALLEST_MEMORY, 10_000_000)
         rows = min(memory, DEFAULT_MEMORY["rls"])
-        self._settings = Settings(max_units=max_units, memory=rows, forgetting=forgetting)
+        self._settings = Settings(max_units, width=WIDTH, memory=rows, forgetting=forgetting)
         self._lags = (
             None if output_lags is None else read_output_lags(output_lags, "output_lags"),
             None if input_lags is None else read_lags(input_lags, "input_lags"),

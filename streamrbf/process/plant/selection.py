@@ -16,6 +16,7 @@ from streamrbf.process.plant.log import Log
 from streamrbf.process.plant.refinement import LONG_RUN, Runs, pieces, refine
 from streamrbf.process.plant.simulator import Simulator
 
+WIDTH = 2.0  # Free runs stray from the rows seen, where wide units carry on more smoothly.
 JUDGED_THETA = 0.95  # Errors slower than this are put down to disturbances.
 PENALTY = 4.0  # For each parameter, on n log(squared error).
 CLEAR_WIN = 0.4  # A fall in log(squared error) that no number of parameters explains away.
@@ -95,7 +96,8 @@ def _by_changes(wiring: Array, max_units: int, log: Log) -> Simulator:
     simulator = dataclasses.replace(bare_simulator(wiring, outputs, max_units), by_changes=True)
     rows = log.rows(simulator.depth)
     lagged = log.lagged(rows, wiring)
-    network = Network(Settings(max_units=max_units, tracking=False), len(wiring), outputs)
+    settings = Settings(max_units=max_units, width=WIDTH, tracking=False)
+    network = Network(settings, len(wiring), outputs)
     changes = np.where(simulator.taps[CHANGE], np.roll(lagged, 1, axis=1), 0.0)
     network.run(lagged - changes, log.measured[rows], log.weight[rows])
     simulator.net.model.block[:] = network.net.model.block
