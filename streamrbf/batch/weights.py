@@ -8,12 +8,9 @@ from streamrbf.batch.design import chunks, design, n_terms, outputs, take
 from streamrbf.batch.kernels import SOLVE, solve_by_evidence
 from streamrbf.batch.plan import Plan
 from streamrbf.jit.vector import Array
+from streamrbf.network.lms import LMS_RIDGE
 from streamrbf.network.model import Network
 from streamrbf.network.state import Samples
-
-# Of the samples' total weight. LMS goes on changing the layer without solving again, and large
-# weights that cancel each other would turn its small changes into large errors.
-LMS_RIDGE = 3e-4
 
 
 def solve_weights(network: Network, samples: Samples, plan: Plan) -> None:

@@ -67,7 +67,8 @@ def adapt_layer(net: Net, weight: float) -> None:
         surprise += net.now.error[output] ** 2 / (net.model.level[output] * net.n_outputs)
     surprise *= weight
     unit, distance = nearest(net.now.distance, live.n_units)
-    if live.n_units:
+    moving = rules.solver == RLS or not is_sorted(net)  # Or the solved weights would not fit.
+    if live.n_units and moving:
         if rules.solver == LMS:
             credit_units(net)
         by_gradient = rules.centers == CENTERS_GRADIENT or rules.widths == WIDTHS_PER_INPUT
@@ -80,7 +81,7 @@ def adapt_layer(net: Net, weight: float) -> None:
             propose_unit(net, surprise)
         elif has_room(net, unit, distance):
             add_unit(net, weight)
-    if rules.solver == LMS and rules.growth and uniform(net.seen, 0) < 1 / WARM_UP:
+    if rules.solver == LMS and rules.growth and moving and uniform(net.seen, 0) < 1 / WARM_UP:
         drop_weakest(net)
 
 
@@ -104,8 +105,7 @@ def rehearse(net: Net, turn: int) -> None:
         # Old rows count less if they are missed by more than new ones, or the step is set high.
         stale = min(now.error[0] ** 2 / net.model.level[0], CLEARLY)
         net.staleness += (stale - net.staleness) / MEMORY
-        if not is_sorted(net):
-            weight /= max(net.staleness, 10.0 * net.rules.learning_rate, 1.0) ** 2
+        weight /= max(net.staleness, 10.0 * net.rules.learning_rate, 1.0) ** 2
         update_lms(net, weight)
         if net.model.layer.n_units and net.fitted < YOUTH:
             _descend(net, min(weight, 1.0))

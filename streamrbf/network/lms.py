@@ -11,6 +11,9 @@ from streamrbf.network.state import TREND_CONSTANT, TREND_LINEAR, Net
 
 UNIT_GAIN = 8.0  # Activations are small and sparse beside whitened inputs.
 SETTLING = 2.0  # The step falls from 1 as this many samples per term come in.
+# Of the samples' total weight. LMS goes on changing the layer without solving again, and large
+# weights that cancel each other would turn its small changes into large errors.
+LMS_RIDGE = 3e-4
 
 
 @inlined

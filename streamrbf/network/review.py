@@ -7,18 +7,19 @@ equality between sets of coefficients in two linear regressions.
 import math
 
 from streamrbf.jit.compiler import allocating, inlined
-from streamrbf.jit.linalg import copy, dot, fill
+from streamrbf.jit.linalg import copy, dot, fill, zero_row
 from streamrbf.jit.vector import blocks, maximum, minimum
 from streamrbf.network.basis import activate
 from streamrbf.network.forward import pass_forward
 from streamrbf.network.growth import CANDIDATES
 from streamrbf.network.hindsight import judge_rows
-from streamrbf.network.lms import update_lms
+from streamrbf.network.lms import LMS_RIDGE, update_lms
 from streamrbf.network.memory import recollect, spare_unusual
 from streamrbf.network.reading import whiten
 from streamrbf.network.refit import complete_targets, refit_rls
 from streamrbf.network.regimes import CLEARLY, settle_offsets, start_regime, trial_length
 from streamrbf.network.rescaling import rescale
+from streamrbf.network.runs import is_sorted
 from streamrbf.network.solve import choose_ridges, normal_equations, solve
 from streamrbf.network.spread import WARM_UP, n_terms
 from streamrbf.network.state import LMS, RESTORED, RLS, WIDTHS_PER_INPUT, Net, Samples
@@ -61,6 +62,17 @@ def _restart_lms(net: Net, samples: Samples) -> None:
 
 
 @allocating
+def _solve_lms(net: Net, samples: Samples) -> None:
+    """Steps on one class at a time cannot find weights that tell all classes apart."""
+    n, ridge = n_terms(net), zero_row(n_terms(net))
+    fill(ridge, LMS_RIDGE * samples.weight.sum() + 1e-9)
+    fit = solve(net, normal_equations(net, net.model.layer, samples), ridge, n)
+    for output in range(net.n_outputs):
+        for k in blocks(n):
+            net.model.weights[output, k] = fit.weights[output, k]
+
+
+@allocating
 def refit(net: Net, samples: Samples, judged: bool) -> None:
     """Take scales, and under RLS the layer and weights too, from raw samples. Set the next date.
 
@@ -86,7 +98,9 @@ def refit(net: Net, samples: Samples, judged: bool) -> None:
         # Forgetting inflates the covariance of idle directions. Refit before it passes e^9.
         net.refit_in = min(gap, 9.0 / (1.0 - rules.forgetting + 1e-100), LONGEST_GAP)
     else:
-        if not (sound or judged):
+        if is_sorted(net):
+            _solve_lms(net, samples)
+        elif not (sound or judged):
             _restart_lms(net, samples)
         if rules.widths <= WIDTHS_PER_INPUT:
             rebalance_widths(net, net.model.layer)

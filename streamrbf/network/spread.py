@@ -94,6 +94,14 @@ def _variance(net: Net, output: int, level: float) -> float:
     return level * now.shape[output] * (1.0 + now.leverage) + now.ignorance[output]
 
 
+@inlined
+def departure(net: Net, output: int) -> float:
+    """If a target rests on one value, return the square of its usual way from there. Else 0."""
+    if not (len(net.repeats.votes) and rests(net.repeats, output)):
+        return 0.0
+    return min(net.repeats.usual_departure[output] * net.model.targets.inverse[output], 1e100) ** 2
+
+
 @kernel
 def assess(net: Net) -> float:
     """Set the pass's errors and its certainty. Return the mean of r², error² over variance."""
@@ -106,9 +114,8 @@ def assess(net: Net) -> float:
         curve = CURVE * net.spread.line_level[output]
         variance = _variance(net, output, level) + curve
         if len(repeats.votes) and rests(repeats, output):
-            usual = min(repeats.usual_departure[output] * net.model.targets.inverse[output], 1e100)
             at_rest = net.targets[output] == repeats.mode[output]
-            variance = math.inf if at_rest else max(variance, usual * usual)
+            variance = math.inf if at_rest else max(variance, departure(net, output))
         squares += error * error / variance
         plain += error * error / max(variance - curve, LOWEST_LEVEL)
         noise, novel = level * now.shape[output], now.novelty * net.spread.line_level[output]
@@ -160,20 +167,25 @@ def learn_level(net: Net) -> None:
 
 
 @inlined
+def _noise(net: Net, output: int, shape: float) -> float:
+    return math.sqrt(max(net.model.level[output] * shape, departure(net, output)))
+
+
+@inlined
 def note_tails(net: Net, weight: float, trust: float) -> None:
     """After `assess`. Errors that follow a wild one are a change, and no tail."""
     now = net.now
     for output in range(net.n_outputs if net.change.wild_run <= 1 else 0):
         net.tails.mass[output] += weight * now.known[output]
         if trust < 0.9:
-            error = now.error[output] / math.sqrt(net.model.level[output] * now.shape[output])
+            error = now.error[output] / _noise(net, output, now.shape[output])
             withhold(net.tails, output, error, weight * (1.0 - trust))
 
 
 @kernel
 def to_mean(net: Net, output: int) -> float:
     """Return how far a long tail puts the mean from the network's output."""
-    return net.tails.shift[output] * math.sqrt(net.model.level[output] * _shape(net, output))
+    return net.tails.shift[output] * _noise(net, output, _shape(net, output))
 
 
 @inlined

@@ -153,7 +153,7 @@ def update(net: Net, first: int) -> None:
         update_rls(net, n_terms(net), max(weight, 1e-100))
         if rules.tracking:
             track_terms(net, weight)
-    else:
+    elif not is_sorted(net):
         update_lms(net, weight)
         if now.mahalanobis > STRANGE * (net.n_inputs + 1):
             widen_covariance(net, min(weight, 1.0))
@@ -164,7 +164,7 @@ def update(net: Net, first: int) -> None:
     learn_level(net)
     if thorough:
         adapt_layer(net, min(weight, 1.0))
-        rehearsing = is_sorted(net) or (units_pay(net) and not change.before.held)
+        rehearsing = units_pay(net) and not (change.before.held or is_sorted(net))
         if rules.solver == LMS and rules.memory and rehearsing:
             for turn in range(REHEARSALS):
                 rehearse(net, turn)

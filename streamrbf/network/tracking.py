@@ -11,7 +11,7 @@ from streamrbf.jit.linalg import clip, dot, fill, is_picked
 from streamrbf.jit.vector import Array, block, blocks, positions, splat, where
 from streamrbf.network.neighbors import consult_neighbors
 from streamrbf.network.reading import unscaled
-from streamrbf.network.spread import n_terms
+from streamrbf.network.spread import departure, n_terms
 from streamrbf.network.state import FAST, LAST_ERROR, LINE, LMS, LOG_OUTPUT, NEIGHBORS, OUTPUT, Net
 from streamrbf.signals.blending import add_outcome, fade_blend, mixed, reweigh
 from streamrbf.signals.doubt import FREEDOM
@@ -97,7 +97,8 @@ def judge_classes(net: Net, experts: Array, weight: float) -> None:
 def judge_experts(net: Net, output: int, experts: Array, error: float, weight: float) -> None:
     """Regress the network's error on the corrections, each sample in its own error's units."""
     k = block(0)
-    size = net.spread.recent[output] + (error**2 + dot(experts, experts, 1)) / FREEDOM + 1e-30
+    size = max(net.spread.recent[output], departure(net, output)) + 1e-30
+    size += (error**2 + dot(experts, experts, 1)) / FREEDOM
     if output == 0:
         fade_blend(net.blend, 1.0 - BLEND_FADING)
     net.now.row[0, k] = where(positions(k) >= float(LAST_ERROR), experts[k], 0.0)

@@ -215,9 +215,10 @@ def test_fit_gives_usable_probabilities():
     assert (model.run(X[2000:], y[2000:]) == y[2000:]).mean() > 0.96
 
 
-@pytest.mark.parametrize(("solver", "loss"), [("rls", 0.02), ("lms", 0.12)])
+@pytest.mark.parametrize(("solver", "loss"), [("rls", 0.02), ("lms", 0.1)])
 @pytest.mark.parametrize(
-    ("rows", "classes", "files"), [(600, 2, 1), (12000, 3, 1), (9000, 3, 2), (12000, 6, 1)]
+    ("rows", "classes", "files"),
+    [(600, 2, 1), (12000, 3, 1), (9000, 3, 2), (12000, 6, 1), (2000, 10, 1)],
 )
 def test_a_table_sorted_by_class_teaches_what_a_shuffled_one_does(
     solver, loss, rows, classes, files

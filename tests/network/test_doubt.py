@@ -71,6 +71,15 @@ def test_spikes_to_one_side_are_no_tail(sizes):
     assert abs((RBFRegressor().run(X, seen) - y)[2000:].mean()) < 0.025
 
 
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.2])
+def test_one_rare_target_foretells_no_other(share):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (12000, 2))
+    mean = 5 + 2 * X[:, 0]
+    y = mean * (rng.random(12000) < share) * rng.exponential(1 / share, 12000)
+    assert rmse(RBFRegressor().run(X, y)[6000:], mean[6000:]) < 0.07 * y.std()
+
+
 def test_a_fit_gives_rare_large_targets_their_mean_too():
     rng = np.random.default_rng(0)
     X, cost = rng.normal(size=(8000, 3)), (rng.random(8000) < 0.04) * rng.gamma(2, 500, 8000)

@@ -316,6 +316,7 @@ def test_finds_the_dead_time(dead_time):
     model = NARX(max_units=0)
     model.learn_many(np.roll(y, dead_time)[100:], {"u": u[100:]})
     assert dead_time + 1 in model.lags["u"] and len(model.lags["u"]) < 10
+    assert model.step_response("u", 1.0)[-1] > 1.5
     assert model.gains().item() == pytest.approx(2, rel=0.03)
 
 

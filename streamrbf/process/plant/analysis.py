@@ -193,10 +193,14 @@ class Analysis(abc.ABC):
         return simulator.figures(rates, self._held(x, self._past(state), 1)[0], with_errors)
 
     def step_response(
-        self, name: Hashable, size: float, steps: int = 50, state: Any = None
+        self, name: Hashable, size: float, steps: int | None = None, state: Any = None
     ) -> Array:
-        """Return what a step in one input adds to the outputs, against holding every input."""
+        """Return what a step in one input adds to the outputs, against holding every input.
+
+        By default it covers 50 ticks, or twice the longest lag.
+        """
         model = self._model
+        steps = max(50, 2 * model.depth) if steps is None else steps
         check_whole("steps", steps, 1, 10_000_000)
         check_real("size", size, -1e300, 1e300)
         if name not in model.inputs:
