@@ -14,7 +14,7 @@ from river import anomaly, linear_model, preprocessing
 from river.datasets import Shuttle
 from sklearn.metrics import roc_auc_score
 
-from streamrbf import NARX, Monitor, RBFAnomalyDetector, SoftSensor, datasets
+from streamrbf import NARX, Controller, Monitor, RBFAnomalyDetector, SoftSensor, datasets
 
 LAGS, ROUNDS = 4, 3
 Contestant = Callable[[], float]  # Runs once, and returns its seconds.
@@ -123,10 +123,26 @@ def race_simulate(n: int) -> bool:
     )
 
 
+def time_control(n: int) -> None:
+    """A controller has no peer here, so its ticks are set beside each other."""
+    plant, tank, moves = NARX(2, 2), datasets.Neutralizer(), {"base_flow": 15.6}
+    for x, ph in datasets.PHTank(n // 5):
+        plant.learn_one(ph, x)
+    control, seconds = Controller(plant, limits={"base_flow": (12, 18.5)}), []
+    for tick in range(n // 20):
+        plant.learn_one(tank.step(moves["base_flow"]), moves)
+        start = time.perf_counter()
+        moves = control.step(6.5 + tick // 50 % 2)
+        seconds.append(time.perf_counter() - start)
+    median, slowest = np.median(seconds), max(seconds[1:])
+    print(f"control: {1e3 * median:.1f} ms a step, and {slowest / median:.0f} times that at most")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000)
     size = parser.parse_args().rows
+    time_control(size)
     raise SystemExit(
         not all([run(size) for run in (race_observe, race_detector, race_monitor, race_simulate)])
     )

@@ -159,22 +159,13 @@ class Record(int):
         twin.block[:] = self.block
         return twin
 
-    def leaves(
-        self, sizes: Sizes | None = None, prefix: str = ""
-    ) -> Iterator[tuple[str, Field, Sizes, Array]]:
+    def leaves(self, sizes: Sizes | None = None) -> Iterator[tuple[str, Field, Sizes, Array]]:
         """Yield each saved scalar and array: its dotted name, field, sizes and unpadded view."""
-        sizes = self.sizes if sizes is None else sizes
-        for name, part in self.fields.items():
-            if not part.saved:
-                continue
-            if part.kind is Array:
-                crop = tuple(map(slice, part.shape(sizes)))
-                yield prefix + name, part, sizes, getattr(self, name)[crop]
-            elif part.kind in (float, int):
-                source = self.block if part.kind is float else self.header
-                yield prefix + name, part, sizes, source[part.slot, ...]
-            else:
-                yield from getattr(self, name).leaves(part.inner(sizes), f"{prefix}{name}.")
+        block, whole = self.block, self.block.view(np.int64)
+        places = _places(cast(Any, type(self)), tuple((sizes or self.sizes).items()))
+        for name, part, own_sizes, place, shape, crop in places:
+            source = whole if part.kind is int else block
+            yield name, part, own_sizes, source[place].reshape(shape)[crop]
 
     def export(self) -> tuple[Fields, Fields]:
         """Return the user's fields and the working state, by name and free of the layout."""
@@ -227,3 +218,21 @@ def _lay_out(kind: type[Record], named_sizes: tuple[tuple[str, int], ...]) -> di
             header.update({offset + place: value for place, value in inner.items()})
             offset += inner[0]
     return header | {0: offset}
+
+
+@functools.lru_cache(maxsize=256)
+def _places(kind: type[Record], named_sizes: tuple[tuple[str, int], ...]) -> list[tuple[Any, ...]]:
+    """Return each leaf's name, field and sizes, its slice of the block, padded shape and crop."""
+    sizes, header = dict(named_sizes), _lay_out(cast(Any, kind), named_sizes)
+    places: list[tuple[Any, ...]] = []
+    for name, part in kind.fields.items():
+        start = header.get(part.slot, part.slot)  # A scalar lies in the header itself.
+        if part.saved and part.kind in (float, int, Array):
+            shape = part.padded_shape(sizes) if part.axes else ()
+            crop = (*map(slice, part.shape(sizes)), ...)
+            places.append((name, part, sizes, slice(start, start + math.prod(shape)), shape, crop))
+        elif part.saved:
+            for inner, leaf, own, at, *rest in _places(part.kind, tuple(part.inner(sizes).items())):
+                moved = slice(start + at.start, start + at.stop)
+                places.append((f"{name}.{inner}", leaf, own, moved, *rest))
+    return places

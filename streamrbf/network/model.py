@@ -118,8 +118,9 @@ class Network:
                 continue  # Its rows are laid out by output.
             if part.axes[-1:] in (("rows",), ("chained_rows",)):
                 old, new = old[..., :filled], new[..., :filled]
+            if old.shape == new.shape:
+                new[...] = old
             if old.shape == new.shape or not old.size:
-                new[...] = old if old.size else new
                 continue
             # Along an axis of terms, the bias and the units move up to make room.
             pieces = [
