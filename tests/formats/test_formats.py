@@ -19,7 +19,11 @@ from tests.formats.scenarios import HERE, SAVED_AT, SCENARIOS, carry_on, sample,
 from tests.test_checkpoint import damaged, members, rewrite
 
 each_class = pytest.mark.parametrize("name", SCENARIOS)
-released = pytest.mark.parametrize("version", [int(f.name) for f in HERE.glob("[0-9]*")])
+PICKLES = [
+    (int(file.parent.name), name, error)
+    for file in sorted(HERE.glob("[0-9]*/errors.json"))
+    for name, error in json.loads(file.read_text()).items()
+]
 
 
 def test_every_class_has_a_scenario():
@@ -49,10 +53,8 @@ def test_released_checkpoints_open_with_all_they_held(name, version):
     np.testing.assert_allclose(found, expected, rtol=0.1, atol=0.4 if relearned else 0.15)
 
 
-@pytest.mark.parametrize("name", veterans.VETERANS)
-@released
-def test_released_pickles_go_on_as_well_as_they_did(name, version):
-    then = json.loads((HERE / str(version) / "errors.json").read_text())[name]
+@pytest.mark.parametrize(("version", "name", "then"), PICKLES)
+def test_released_pickles_go_on_as_well_as_they_did(version, name, then):
     assert veterans.next_error(name, veterans.unpickled(version, name)) < 1.2 * then
 
 

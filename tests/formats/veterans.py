@@ -115,6 +115,20 @@ def identify(model, t):
     return error
 
 
+def watch(model, t):
+    """A fault sets in half way. The floor allows for a few more wrong rows."""
+    (x, y), faulty = plant(t), t >= TRAINED + SCORED // 2
+    model.observe(x | {"y": y + 3 * faulty})
+    return 0.1 + (model.alarm != faulty)
+
+
+def steer(control, t):
+    setpoint = math.sin(t // 20)
+    u = control.step(setpoint)["u"] if t >= TRAINED - 50 else noise(t // 3, 4) / 2
+    control.plant.learn_one(y := 2 * u + 0.05 * noise(t), {"u": u})
+    return abs(y - setpoint)
+
+
 VETERANS = {
     "rls": (rbf.RBFRegressor, regress),
     "lms": (lambda: rbf.RBFRegressor(solver="lms"), regress),
@@ -130,6 +144,8 @@ VETERANS = {
     "fleet": (lambda: rbf.Fleet(rbf.RBFForecaster()), forecast_fleet),
     "sensor": (lambda: rbf.SoftSensor(max_delay=100, memory=300), sense),
     "narx": (rbf.NARX, identify),
+    "monitor": (rbf.Monitor, watch),
+    "controller": (lambda: rbf.Controller(rbf.NARX(1, 2), {"u": (-1, 1)}), steer),
 }
 
 
