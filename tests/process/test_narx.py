@@ -381,6 +381,17 @@ def test_a_dithered_loop_under_a_disturbance_gives_the_plants_gain(seed):
     assert abs(gain - 2) < 3 * error < 1.5
 
 
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_recordings_too_short_to_learn_from_leave_the_gain(rows):
+    (y, u), model = lagging(900, noise=0.01), NARX(2, 2, memory=100)
+    model.learn_many(y[:500], {"u": u[:500]})
+    for start in range(500, 900, rows):
+        model.new_recording()
+        model.learn_many(y[start : start + rows], {"u": u[start : start + rows]})
+    run = model.simulate({"u": np.full(100, 0.2)}, {"y": 0, "u": 0})
+    assert run[-1] == pytest.approx(0.4, abs=0.05)
+
+
 def test_needless_lags_do_little_harm():
     (y, u), (true, new) = lagging(1500, noise=0.1), lagging(300, seed=1)
     errors = []

@@ -89,7 +89,7 @@ class Whitener(NamedTuple):
 
 
 def tamed(errors: Array) -> Array:
-    limit = WILD * np.quantile(np.abs(errors), 0.9, axis=0) + 1e-12
+    limit = WILD * np.quantile(np.abs(errors), 0.9, axis=0) + 1e-12 if len(errors) else 0.0
     return errors.clip(-limit, limit)
 
 
