@@ -130,13 +130,14 @@ def update(net: Net, first: int) -> None:
             net.refit_in = 0.0
             return
         pass_forward(net)
-    trust = now.certainty
+    given, trust = min(net.weight / net.mean_weight, 1e6), now.certainty
     if judging and rules.robust and not rules.classes:
-        trust *= student_weight(square)
+        belief = student_weight(square)
+        trust *= belief
         if rules.memory and not change.before.held:
-            note_tails(net, now.certainty * net.weight / net.mean_weight, student_weight(square))
+            note_tails(net, now.certainty * given, belief)
         now.status = max(now.status, DOUBTED if square > FREEDOM else 0)
-    weight, thorough = min(net.weight / net.mean_weight, 1e6) * trust, _is_thorough(net)
+    weight, thorough = given * trust, _is_thorough(net)
     if is_sorted(net):
         weight, thorough = weight * note_class(net), True
     _note_targets(net, square <= FREEDOM or not judging or not rules.robust or rules.classes != 0)

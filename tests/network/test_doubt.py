@@ -1,5 +1,7 @@
 """What is doubted, what is believed, and what the user is told of it."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -78,6 +80,14 @@ def test_one_rare_target_foretells_no_other(share):
     mean = 5 + 2 * X[:, 0]
     y = mean * (rng.random(12000) < share) * rng.exponential(1 / share, 12000)
     assert rmse(RBFRegressor().run(X, y)[6000:], mean[6000:]) < 0.07 * y.std()
+
+
+def test_a_vast_weight_leaves_predictions_finite():
+    (X, y), weights = curved(3000), np.full(3000, 1e-280)
+    y[1500], weights[1500] = y[1500] + 3, 1e100
+    model = RBFRegressor()
+    assert np.isfinite(model.run(X, y, weights)).all()
+    assert np.isfinite(pickle.loads(pickle.dumps(model)).predict_one(ROW))
 
 
 def test_a_fit_gives_rare_large_targets_their_mean_too():
