@@ -60,7 +60,9 @@ def _has_spike(table: Array) -> Array:
 
 
 def padded(table: Array) -> Array:
-    return np.pad(table, [(0, 0), (0, pad(table.shape[1]) - table.shape[1])]).copy(order="C")
+    wider = np.zeros((len(table), pad(table.shape[1])))
+    wider[:, : table.shape[1]] = table
+    return wider
 
 
 def scaled_samples(network: Network, history: History, trust: Array) -> Samples:

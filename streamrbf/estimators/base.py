@@ -28,11 +28,8 @@ def by_share(names: Sequence[Hashable], parts: Array) -> dict[Hashable, float]:
 class NamedInputs(Persistent):
     """A network whose inputs may come in any order, or turn up late."""
 
-    __slots__ = (
-        "_inputs",
-        "_keys",
-        "_net",
-    )  # Read on every call: quicker than the instance's dict.
+    # Read on every call, and quicker than the instance's dict.
+    __slots__ = ("_inputs", "_keys", "_net")
 
     def _settings(self) -> Settings:
         return Settings(**{name: getattr(self, name) for name in NAMES})

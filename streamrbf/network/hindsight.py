@@ -127,9 +127,8 @@ def judge_rows(net: Net, samples: Samples, trusted: bool) -> Array:
             copy(now.error, errors[row])
         _mend(net, samples.inputs[row])
         for output in range(outputs):
-            resting = len(net.repeats.votes) > 0 and rests(net.repeats, output)
             far = robust and not trusted and is_far(model.targets, output, net.targets[output])
-            if far and not resting:
+            if far and not rests(net.repeats, output):
                 samples.trust[row] = 0.0
     net.change.wild_run = wild_run
     limit, wild, cost = 1.0, zero_row(n), zero_row(outputs)

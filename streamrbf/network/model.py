@@ -118,9 +118,10 @@ class Network:
                 continue  # Its rows are laid out by output.
             if part.axes[-1:] in (("rows",), ("chained_rows",)):
                 old, new = old[..., :filled], new[..., :filled]
+            if not old.size:
+                continue
             if old.shape == new.shape:
                 new[...] = old
-            if old.shape == new.shape or not old.size:
                 continue
             # Along an axis of terms, the bias and the units move up to make room.
             pieces = [

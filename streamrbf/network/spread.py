@@ -97,7 +97,7 @@ def _variance(net: Net, output: int, level: float) -> float:
 @inlined
 def departure(net: Net, output: int) -> float:
     """If a target rests on one value, return the square of its usual way from there. Else 0."""
-    if not (len(net.repeats.votes) and rests(net.repeats, output)):
+    if not rests(net.repeats, output):
         return 0.0
     return min(net.repeats.usual_departure[output] * net.model.targets.inverse[output], 1e100) ** 2
 
@@ -113,7 +113,7 @@ def assess(net: Net) -> float:
         level = net.model.level[output]
         curve = CURVE * net.spread.line_level[output]
         variance = _variance(net, output, level) + curve
-        if len(repeats.votes) and rests(repeats, output):
+        if rests(repeats, output):
             at_rest = net.targets[output] == repeats.mode[output]
             variance = math.inf if at_rest else max(variance, departure(net, output))
         squares += error * error / variance

@@ -126,4 +126,4 @@ def _note_departure(repeats: Repeats, i: int, size: float) -> None:
 @inlined
 def rests(repeats: Repeats, i: int) -> bool:
     """Whether most values are one exact value. The others are then judged among themselves."""
-    return repeats.votes[i] >= 2 * LASTING
+    return len(repeats.votes) > 0 and repeats.votes[i] >= 2 * LASTING

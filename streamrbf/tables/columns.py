@@ -17,7 +17,7 @@ from streamrbf.tables.values import Row, in_order, is_datetime, read_row
 class Columns:
     """Writes rows into a kernel's buffer, with `absent` for a name that a row lacks.
 
-    The quickest way in is `pack(*pick(x))`, for a row of just the known numbers.
+    `pack(*pick(x))` loads a row of just the known numbers, without a check.
     """
 
     def __init__(self, names: Sequence[Hashable], buffer: Array, absent: float = math.nan) -> None:

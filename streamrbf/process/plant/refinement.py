@@ -43,7 +43,7 @@ class Runs:
         self.inverse = simulator.net.model.targets.inverse[: log.n_outputs]
 
     def errors(self) -> Array:
-        simulated = self.simulator.bounded_run(self.table, self.free, REACH)
+        simulated = self.simulator.bounded_run(self.table, self.free)
         errors = np.nan_to_num((self.measured - simulated) * self.inverse)
         return self.whitened(errors.clip(-1e9, 1e9))
 

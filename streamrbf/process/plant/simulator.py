@@ -63,9 +63,9 @@ class Simulator:
             outputs, slope, _ = self._run(table, free, REACH, slopes)
         return outputs, slope.reshape(*outputs.shape, slope.shape[1])
 
-    def bounded_run(self, table: Array, free: Array, reach: float) -> Array:
-        """Return the free rows' outputs, held within so many ranges of those seen."""
-        return self._run(table, free, reach)[0][free]
+    def bounded_run(self, table: Array, free: Array) -> Array:
+        """Return the free rows' outputs, held within the bounds."""
+        return self._run(table, free, REACH)[0][free]
 
     def is_held(self, outputs: Array) -> Array:
         """Return whether each of a run's outputs was stopped at a bound."""
